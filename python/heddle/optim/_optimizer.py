@@ -1,0 +1,346 @@
+"""A `torch.optim.Optimizer` for any update rule, whose state can live off the device."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.optim.optimizer import ParamsT
+
+from .._distributed import transports
+from .._errors import FileError
+from ._buckets import Job
+from ._budget import Budget, Report
+from ._engine import Engine
+from ._files import Directory
+from ._homes import Home, Homes, Need
+from ._launches import Update, total_norm
+from ._rules import MASTER, Rule
+from ._tensors import Layout, local, local_like
+from ._trace import Recorder
+
+Offload = str | os.PathLike[str] | None
+Group = dict[str, Any]
+
+
+class Optimizer(torch.optim.Optimizer):
+    """Applies `rule` to each element, in one kernel, where the state is.
+
+    Args:
+        rule: `rule(weight, gradient, *moments, step, **settings)`, which returns the new weight
+            and moments. Its parameters' names are the keys of the state and of the groups.
+        offload: None keeps the state with the parameters, "host" in host memory, and any other
+            string or a path in that directory.
+        budget: What may stay on the device all the same, and what the buffers may take.
+        max_grad_norm: The step shrinks the gradients so that their norm is at most this. It
+            leaves `.grad` as it is, and the norm that it found in `grad_norm`.
+        settings: The rule's, for groups that do not have their own.
+    """
+
+    #: `GradScaler` then leaves the unscaling to the step.
+    _step_supports_amp_scaling = True
+
+    def __init__(
+        self,
+        params: ParamsT,
+        rule: Callable[..., Any],
+        *,
+        offload: Offload = None,
+        budget: Budget | None = None,
+        max_grad_norm: float | None = None,
+        maximize: bool = False,
+        **settings: Any,
+    ) -> None:
+        self._rule = Rule.of(rule)
+        self._rule.refuse_unknown(settings)
+        defaults = {**self._rule.defaults, **settings, "maximize": maximize}
+        self._start(params, defaults, offload, budget, max_grad_norm)
+
+    def _start(
+        self,
+        params: ParamsT,
+        defaults: Group,
+        offload: Offload,
+        budget: Budget | None,
+        max_grad_norm: float | None,
+    ) -> None:
+        if not isinstance(offload, str | os.PathLike | None):
+            raise TypeError(f'offload must be None, "host" or a directory, not {offload!r}')
+        if offload in ("", "cpu", "disk", "nvme", "device", "cuda"):
+            raise ValueError(
+                f'offload must be None, "host" or a directory, not {offload!r}\n'
+                f'for a directory of that name, write "./{offload}"'
+            )
+        if not isinstance(budget, Budget | None):
+            raise TypeError(f"budget must be an hd.optim.Budget, not {budget!r}")
+        if max_grad_norm is not None and not max_grad_norm > 0:
+            raise ValueError(f"max_grad_norm must be positive, not {max_grad_norm!r}")
+        super().__init__(params, defaults)
+        is_directory = offload is not None and offload != "host"
+        self._offload = (
+            Path(offload).expanduser().absolute() if offload and is_directory else offload
+        )
+        self._budget = budget or Budget()
+        self.max_grad_norm = max_grad_norm
+        self._open(may_share=False)
+
+    def _open(self, may_share: bool) -> None:
+        directory = None
+        if isinstance(self._offload, Path):
+            directory = Directory(self._offload, _rank(), may_share=may_share)
+        self._homes = Homes(self._offload is not None, directory, self._budget)
+        self._engines: dict[torch.device, Engine] = {}
+        self._recorder = Recorder()
+        self._refusal: Exception | None = None
+        self.grad_norm: float | None = None
+
+    def _rule_for(self, group: Group) -> Rule:
+        return self._rule
+
+    def _dense(self, gradient: torch.Tensor) -> torch.Tensor:
+        return gradient.to_dense()
+
+    def add_param_group(self, param_group: Group) -> None:
+        super().add_param_group(param_group)
+        try:
+            self._check_group(self.param_groups[-1])
+        except Exception:
+            self.param_groups.pop()
+            raise
+
+    def _check_group(self, group: Group) -> None:
+        self._rule_for(group).bind(group)
+
+    @property
+    def offload(self) -> Offload:
+        return self._offload
+
+    @property
+    def report(self) -> Report:
+        """The bytes that each tier will hold. Asking allocates nothing."""
+        return self._homes.report(self._needs())
+
+    def trace(self, path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[None]:
+        """Records the transfers and updates inside a `with` block, for Perfetto."""
+        return self._recorder.recording(Path(path), _rank())
+
+    def close(self) -> None:
+        """Lets go of the state, the buffers and the directory, as deleting the optimizer does."""
+        for engine in self._engines.values():
+            engine.close()
+        self._engines.clear()
+        self._homes.of.clear()
+        self.state.clear()
+        if self._homes.directory:
+            self._homes.directory.close()
+        self._refusal = RuntimeError("the optimizer is closed")
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates each parameter that has a gradient. Returns what `closure` does."""
+        if self._refusal:
+            raise self._refusal
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():  # type: ignore[no-untyped-call]
+                loss = closure()
+        if not getattr(self, "found_inf", False):
+            scale = getattr(self, "grad_scale", None)
+            with torch.no_grad():
+                self._step(1.0 if scale is None else 1 / float(scale))
+        return loss
+
+    def _step(self, factor: float) -> None:
+        active = [(p, x) for x in self.param_groups for p in x["params"] if p.grad is not None]
+        if any(p.is_cuda for p, _ in active[:1]) and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError("a step cannot be captured, since its settings change with each")
+        homes = self._prepare(active)
+        gradients = {}
+        for param, home in homes.items():
+            assert param.grad is not None
+            dense = param.grad if param.grad.layout == torch.strided else self._dense(param.grad)
+            gradients[param] = home.need.layout.flat(local_like(dense, param))
+        if self.max_grad_norm is not None:
+            self.grad_norm = total_norm(list(gradients), list(gradients.values()), factor)
+            shrink = self.max_grad_norm / (self.grad_norm + 1e-6)
+            factor *= shrink if math.isnan(shrink) else min(shrink, 1.0)
+        # PyTorch lets a group list a parameter twice, and then steps it twice.
+        while active:
+            once: dict[torch.Tensor, Group] = {}
+            again = []
+            for param, group in active:
+                again += [(param, group)] if param in once else []
+                once[param] = group
+            self._apply(once, gradients, factor)
+            active = again
+
+    def _apply(
+        self,
+        groups: dict[torch.Tensor, Group],
+        gradients: dict[torch.Tensor, torch.Tensor],
+        factor: float,
+    ) -> None:
+        updates: dict[tuple[int, int], Update] = {}
+        jobs: defaultdict[torch.device, list[Job]] = defaultdict(list)
+        for param, group in groups.items():
+            home, step = self._homes.of[param], int(self.state[param]["step"]) + 1
+            if (id(group), step) not in updates:
+                rule, sign = self._rule_for(group), -1 if group["maximize"] else 1
+                updates[id(group), step] = Update(rule, rule.bind(group), step, sign * factor)
+            weight = home.need.layout.flat(local(param))
+            job = Job(home, weight, gradients[param], updates[id(group), step])
+            jobs[weight.device].append(job)
+        for device, some in jobs.items():
+            if device not in self._engines:
+                self._engines[device] = Engine(device, self._homes, self._recorder)
+            try:
+                self._engines[device].step(some)
+            except FileError as error:
+                advice = "so some parameters have been updated and others not; load a checkpoint"
+                self._refusal = FileError(f"{error}\nthat ended a step midway, {advice}")
+                raise self._refusal from error
+            for home, weight, _, _ in some:
+                if weight.data_ptr() != (part := local(home.param)).data_ptr():
+                    part.copy_(home.need.layout.shaped(weight))
+        torch._foreach_add_([self.state[param]["step"] for param in groups], 1)
+        torch.autograd.graph.increment_version(list(groups))
+
+    def _need(self, param: torch.Tensor, group: Group) -> Need:
+        layout, moments = Layout.of(param), self._rule_for(group).moments
+        return Need(layout, (MASTER, *moments) if layout.has_master else moments)
+
+    def _params(self) -> Iterator[tuple[torch.Tensor, Group]]:
+        return ((param, group) for group in self.param_groups for param in group["params"])
+
+    def _needs(self) -> dict[torch.Tensor, Need]:
+        """Of each parameter that has state or may get some."""
+        return {
+            param: self._need(param, group)
+            for param, group in self._params()
+            if param.requires_grad or param.grad is not None or self.state.get(param)
+        }
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def _prepare(self, params: list[tuple[torch.Tensor, Group]]) -> dict[torch.Tensor, Home]:
+        """Makes `self.state` show each parameter's home, whatever has been put there."""
+        needs, housed = {param: self._need(param, group) for param, group in params}, self._homes.of
+        for param, need in needs.items():
+            if param in housed and not _serves(housed[param], need, self.state.get(param)):
+                del housed[param]
+        if any(param not in housed for param in needs):
+            self._homes.house(self._needs() | needs)
+        for param in needs:
+            _move_in(housed[param], self.state[param])
+        return {param: housed[param] for param in needs}
+
+    def state_for(self, param: torch.Tensor) -> dict[str, Any]:
+        """`self.state[param]`, which is made as before a first step if there is none."""
+        if self._refusal and not isinstance(self._refusal, FileError):
+            raise self._refusal
+        for group in self.param_groups:
+            if id(param) in map(id, group["params"]):
+                self._prepare([(param, group)])
+                entry: dict[str, Any] = self.state[param]
+                return entry
+        raise ValueError("the optimizer does not have that parameter")
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Copies the state to where it lives. It keeps float32, and remakes a missing master."""
+        if self._refusal and not isinstance(self._refusal, FileError):
+            raise self._refusal
+        entries: dict[Any, Any] = {}
+
+        # The base class would move all of the state to the parameters' device and dtype.
+        def withhold(_: object, loaded: dict[str, Any]) -> dict[str, Any]:
+            saved = loaded["param_groups"]
+            if [len(x["params"]) for x in saved] == [len(x["params"]) for x in self.param_groups]:
+                keys = (key for group in saved for key in group["params"])
+                params = {key: p for key, (p, _) in zip(keys, self._params(), strict=True)}
+                for key, entry in loaded["state"].items():
+                    if key in params:
+                        _check_shapes(key, entry, params[key])
+                    entries[params.get(key, key)] = dict(entry) if key in params else entry
+            return {**loaded, "state": {}}
+
+        def install(_: object) -> None:
+            self.state.update(entries)
+            self._prepare([(p, group) for p, group in self._params() if entries.get(p)])
+            self._refusal = None
+
+        with (
+            self.register_load_state_dict_pre_hook(withhold),
+            self.register_load_state_dict_post_hook(install, prepend=True),
+        ):
+            super().load_state_dict(state_dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = ("_rule", "_offload", "_budget", "max_grad_norm")
+        return super().__getstate__() | {x: vars(self)[x] for x in own if x in vars(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:
+            for name, value in self.defaults.items():
+                group.setdefault(name, value)
+        if "_homes" not in vars(self):
+            # A copy gets files of its own, so it need not wait for the original's directory.
+            self._open(may_share=True)
+
+
+def _rank() -> int:
+    launched = transports.launched()
+    return launched[0] if launched else 0
+
+
+def _serves(home: Home, need: Need, entry: dict[str, Any] | None) -> bool:
+    """An entry that has been dropped or replaced may still be someone's, so it is not reused."""
+    if home.need != need:
+        return False
+    if home.entry is None:
+        return True
+    if not entry or any(entry.get(name) is None for name in need.names):
+        return False
+    return entry is home.entry or all(_is_same(entry[x], home.views[x]) for x in need.names)
+
+
+def _is_same(x: torch.Tensor, y: torch.Tensor) -> bool:
+    return x is y or local(x).is_set_to(local(y)) if x.device == y.device else False
+
+
+def _move_in(home: Home, entry: dict[str, Any]) -> None:
+    layout, names = home.need
+    if home.entry is None:
+        home.open()
+    if entry is not home.entry or not isinstance(entry.get("step"), torch.Tensor):
+        moments = [name for name in names if name != MASTER]
+        has_moments = any(entry.get(name) is not None for name in moments)
+        # `torch.optim.SGD` counts no steps.
+        step = float(entry.get("step", has_moments)) if has_moments or not moments else 0.0
+        entry["step"] = torch.tensor(step, dtype=torch.float32, device="cpu")
+    for name, view in home.views.items():
+        given = entry.get(name)
+        if given is view:
+            continue
+        if given is None and name == MASTER:
+            given = home.param
+        if given is not None and not _is_same(given, view):
+            _check_shapes(name, {name: given}, home.param)
+            home.fill(name, layout.flat(local_like(given, home.param)))
+        entry[name] = view
+    home.entry = entry
+
+
+def _check_shapes(key: object, entry: dict[str, Any], param: torch.Tensor) -> None:
+    for name, value in entry.items():
+        if isinstance(value, torch.Tensor) and value.ndim and value.shape != param.shape:
+            raise ValueError(
+                f"the state {name!r} of parameter {key} has the shape {tuple(value.shape)}, "
+                f"but the parameter has {tuple(param.shape)}"
+            )
