@@ -61,7 +61,20 @@ from ._tuning import TunedKernel, autotune
 
 # isort: split
 # The library is written in the language above.
-from . import ops
+from . import ops, optim
+from ._distributed.collectives import (
+    all_gather,
+    all_reduce,
+    all_to_all,
+    coordinate,
+    permute,
+    reduce_scatter,
+)
+from ._distributed.local import Sum, shard_map
+from ._distributed.mesh import Mesh
+from ._distributed.placement import ANY, Parts
+from ._distributed.shard import shard
+from ._distributed.sharded import Sharded
 from ._graph.compiled import CompiledGraph
 from ._graph.function import Graph, grad, graph, stop_gradient, value_and_grad
 from ._load import load
@@ -72,6 +85,7 @@ from .quantization.checkpoints import Checkpoint, swap_linears
 __version__ = _native.version()
 
 if _typing.TYPE_CHECKING:
+    from . import checkpoint as checkpoint
     from .quantization.checkpoints._modules import QuantizedLinear as QuantizedLinear
 else:
     # A type checker that saw this would accept any name.
@@ -81,11 +95,17 @@ else:
             from .quantization.checkpoints._modules import QuantizedLinear
 
             return QuantizedLinear
+        if name == "checkpoint":
+            # So does this.
+            import heddle.checkpoint
+
+            return heddle.checkpoint
         advice = _advice.for_name(name, in_kernel=False)
         raise AttributeError(f"module 'heddle' has no attribute {name!r}{advice}")
 
 
 __all__ = [
+    "ANY",
     "Array",
     "Checkpoint",
     "CompileError",
@@ -98,14 +118,22 @@ __all__ = [
     "Kernel",
     "KernelError",
     "LaunchError",
+    "Mesh",
+    "Parts",
     "Quantized",
+    "Sharded",
     "SimulationError",
+    "Sum",
     "TensorSpec",
     "TunedKernel",
+    "all_gather",
+    "all_reduce",
+    "all_to_all",
     "asarray",
     "autotune",
     "bfloat16",
     "bool_",
+    "coordinate",
     "custom_vjp",
     "deterministic",
     "devices",
@@ -145,8 +173,13 @@ __all__ = [
     "load",
     "nf4",
     "ops",
+    "optim",
+    "permute",
     "quantize",
     "recompute",
+    "reduce_scatter",
+    "shard",
+    "shard_map",
     "stop_gradient",
     "swap_linears",
     "synchronize",

@@ -6,8 +6,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from .._bundle import Value
 from .._custom_vjp import CustomVjp
+from .._distributed.runs import home_in_bundle
 from .._errors import LaunchError
+from .builder import Builder
 from .interface import is_torch
 from .program import Program
 from .recording import Recording
@@ -30,9 +33,21 @@ def _copy(x: Any) -> Any:
     return x.new_empty_strided(x.shape, x.stride()).copy_(x)
 
 
+def _place_cotangents(b: Builder, results: Sequence[Value]) -> None:
+    """They are its last arguments, and come as the compiler has placed the results."""
+    for at, value in enumerate(results, len(b.arguments) - len(results)):
+        b.arguments[at] = b.arguments[at]._replace(home=home_in_bundle(value, b.mesh))
+
+
 def differentiable(recording: Recording, forward: Program) -> Run:
     """Only the arguments are kept for the backward graph, which computes the rest again."""
     assert recording.backward is not None
+    homes = [*recording.stated, *(port.home for port in forward.builder.arguments)]
+    if any(home and home.stage for home in homes):
+        raise LaunchError(
+            f"PyTorch cannot differentiate {forward.name}, since each rank runs only its stage\n"
+            "take the gradient inside the graph, and call it under torch.no_grad()"
+        )
     backward = Program(recording.backward, reason="PyTorch asked for its gradient")
     function, updated = _named(forward.name, forward), recording.updated
 
@@ -41,11 +56,12 @@ def differentiable(recording: Recording, forward: Program) -> Run:
         return forward(arguments, like()), kept
 
     def run_backward(_: object, arguments: Sequence[Any], cotangents: Sequence[Any]) -> Any:
+        if recording.is_placed:
+            _place_cotangents(backward.builder, [forward.results[at] for at in recording.varying])
         given = [cotangents[at].contiguous() for at in recording.varying]
         given = [x.clone() if x.data_ptr() % 16 else x for x in given]
-        found = dict(
-            zip(recording.variables, backward([*arguments, *given], given[0]), strict=True)
-        )
+        like = next((x for x in given if x.device.type != "cpu"), given[0])
+        found = dict(zip(recording.variables, backward([*arguments, *given], like), strict=True))
         return ([found.get(at) for at in range(len(arguments))],)
 
     def run(arguments: Sequence[Any], like: Any) -> list[Any]:

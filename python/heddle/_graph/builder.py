@@ -14,8 +14,8 @@ from .._frontend.ir import quote
 from .._kernel import Kernel
 from . import bodies
 from .nodes import Aliased, Node, Packed, Place, Region, names, sizes_text, types
+from .placing import Placing
 from .sizes import Extent, Shape, Size, coordinates
-from .writer import Writer
 
 __all__ = ["Aliased", "Builder", "Node", "Packed", "Place"]
 
@@ -24,7 +24,7 @@ def _identity(x: Any) -> Any:
     return x
 
 
-class Builder(Writer):
+class Builder(Placing):
     """One graph. Its methods check little: the helpers in `arrays` do, and so does the compiler."""
 
     # Computing
@@ -36,6 +36,7 @@ class Builder(Writer):
     def index(self, value: Extent, shape: Sequence[Extent] = ()) -> Node:
         """An int64 linear function of `coordinates`. At rank 0 it is a size, and weak."""
         node = self._node(int64, shape, weak=not shape)
+        node.differs = frozenset(a for x in self.symbols.shards_in(value).values() for a in x.axes)
         return self._define(node, f"graph.index [{value}] : {node.type}")
 
     def map(
@@ -207,9 +208,14 @@ class Builder(Writer):
         self._open |= level
         return level
 
+    def after(self, x: Node) -> Node:
+        """`x`, computed and stored by this point."""
+        return self._op(f"graph.after {x.name} ()", [x], x.dtype, x.shape)
+
     def variable(self, x: Node, level: int, region: Region | None = None) -> Node:
         node = self._node(x.dtype, x.shape, [x], weak=x.weak, region=region)
         node.levels |= level
+        node.home = x.home
         node.region.lines.append(
             f"{node.name} = graph.variable {x.name} : {node.type} {self._location()}"
         )
@@ -283,6 +289,7 @@ class Builder(Writer):
         for result, output in zip(results, outputs, strict=True):
             # A gradient of a higher order also flows through what the region uses.
             result.levels |= output.levels if inputs else 0
+            result.differs = output.differs
         ports = ", ".join(f"{x.name}: {x.type} {self._location()}" for x in cotangents)
         signature = f"({types([*outputs, *inputs])}) -> ({types(results)})"
         text = f"graph.custom ({names(outputs)}) of ({names(inputs)}) : {signature}"

@@ -28,6 +28,7 @@ import numpy as np
 
 from .._array import Array
 from .._dispatch import _current
+from .._distributed.sharded import Sharded
 from .._frontend import MISSING, Guard
 from .._frontend.guards import same_constant
 from .._kernel import Kernel
@@ -211,7 +212,8 @@ class Captures:
                 self._snapshots[address] = name, _watch(lambda x: x.numpy().tobytes(), x)
             elif isinstance(x, np.ndarray) and x.nbytes <= _MOST_BYTES:
                 self._snapshots[address] = name, _watch(np.ndarray.tobytes, x)
-        for x in (each for each in captured if hasattr(each, "requires_grad")):
+        parts = (x._local if isinstance(x, Sharded) else x for x in captured)
+        for x in (each for each in parts if hasattr(each, "requires_grad")):
             # What autograd recorded for a tensor that the function computed serves only once.
             is_spent = x.grad_fn is not None and x._base is None and id(x) not in self._arrays
             holds = _watch(lambda x: (x.requires_grad, x.device, geometry_of(x)), x)

@@ -9,10 +9,12 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any, cast
+from typing import Any, cast, overload
 
 from .. import _native, _targets
 from .._determinism import is_deterministic
+from .._distributed import runs, sharded
+from .._distributed.mesh import Mesh, read_mesh
 from .._errors import CompileError, Error, LaunchError, with_article
 from .._frameworks import is_for_jax, untraced
 from .._frontend import const_parameters
@@ -21,7 +23,8 @@ from . import autograd, gradients
 from .builder import Builder
 from .compiled import CompiledGraph
 from .interface import by_name, exemplar, is_torch
-from .places import leaked
+from .places import leaked, located
+from .placing import NeedsMesh
 from .program import Program
 from .recording import Call, Recording, record
 from .signatures import Geometry, declared, generalize, geometry_of
@@ -76,20 +79,27 @@ class _Family:
 
 
 def _is_tracked(x: Any) -> bool:
+    if isinstance(x, sharded.Sharded):
+        return sharded.is_tracked(x)
     return is_torch(x) and bool(x.requires_grad)
 
 
 class Graph:
-    """A function of whole tensors, which is traced and compiled when it is first called."""
+    """A function of whole tensors, which is traced and compiled when it is first called.
+
+    Attributes:
+        mesh: The one that it was given. Without one, it takes that of the tensors that it meets.
+    """
 
     __module__ = "heddle"
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, mesh: Mesh | None = None, overlap: bool = True) -> None:
         if not callable(function):
             given = with_article(type(function).__name__)
             raise CompileError(f"hd.graph takes a function, not {given}")
         functools.update_wrapper(self, function, updated=())
-        self._function = function
+        self._function, self._overlap = function, overlap
+        self.mesh = read_mesh(mesh) or (function.mesh if isinstance(function, Graph) else None)
         self._name: str = getattr(function, "__name__", type(function).__name__)
         parameters = inspect.signature(function).parameters.values()
         self._positional = tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD)
@@ -126,18 +136,26 @@ class Graph:
 
     @untraced
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if current.get() is not None:
+        if (trace := current.get()) is not None:
+            if self.mesh:
+                located(trace.builder.use)(self.mesh)
             return self._function(*args, **kwargs)
         if is_for_jax((args, kwargs)):
             from .. import _jax
 
+            if self.mesh:
+                raise LaunchError(f"{self._name} has a mesh, so JAX cannot trace it")
             return _jax.call(self._name, self._function, args, kwargs)
         call = self._flatten(args, kwargs)
         like = exemplar(call.tree, call.leaves)
         if self._writes:
             call.merge_twins()
-        tensors, geometries = self._measure(call)
-        entry = self._entry(call, tensors, geometries, like)
+        try:
+            like = runs.like_of(like)
+            entry = self._entry(call, *self._measure(call), like)
+        except Exception as error:
+            runs.tell_others(call.mesh or self._mesh_of(call), error)
+            raise
         recording = entry.recording
         if recording.updated and not self._writes:
             self._writes = True
@@ -145,9 +163,33 @@ class Graph:
                 return self(*args, **kwargs)
         arguments = call.leaves
         if recording.captured:
-            like = recording.captured[0] if like is None else like
+            like = runs.like_of(recording.captured[0]) if like is None else like
             arguments = [*arguments, *recording.constants_on(_native.device_of(like))]
-        return recording.interface.assemble(arguments, entry.run(arguments, like))
+        if not recording.is_placed:
+            return recording.interface.assemble(arguments, entry.run(arguments, like))
+        parts = entry.run([*map(runs.local_of, arguments)], like)
+        results = recording.wrap(arguments, parts, entry.program.results, like)
+        return recording.interface.assemble(arguments, results)
+
+    def _mesh_of(self, call: Call) -> Mesh | None:
+        meshes = (x.mesh for x in call.leaves if isinstance(x, sharded.Sharded))
+        return self.mesh or next(filter(None, meshes), None)
+
+    def _record(
+        self, call: Call, target: str, describe: Callable[[Builder], list[Geometry]], *how: Any
+    ) -> tuple[Recording, list[Geometry]]:
+        """A function that turns out to have a mesh may have to start again, at fixed shapes."""
+        mesh = self._mesh_of(call)
+        while True:
+            b = Builder(self._name, target, mesh)
+            b.overlaps = self._overlap
+            try:
+                tensors = describe(b)
+                return record(b, call, tensors, *how), tensors
+            except NeedsMesh as found:
+                mesh = found.mesh
+            finally:
+                call.mesh = b.mesh
 
     def _entry(
         self, call: Call, tensors: list[Any], geometries: tuple[Geometry, ...], like: Any
@@ -157,7 +199,7 @@ class Graph:
         torch, tracked = sys.modules.get("torch"), None
         if torch is not None and torch.is_grad_enabled() and (like is None or is_torch(like)):
             tracked = tuple(map(_is_tracked, tensors))
-        kinds = tuple([(x.dtype, len(x.shape), x.aligned) for x in geometries])
+        kinds = tuple([(x.dtype, len(x.shape), x.aligned, x.home) for x in geometries])
         key = call.tree, call.by_position, kinds, target, is_deterministic(), tracked, call.slots
         family = self._families.get(key)
         entry = family and family.latest.get(geometries)
@@ -174,11 +216,14 @@ class Graph:
             family = self._families.setdefault(key, _Family())
             entry, cause = _search(family, geometries, call)
             if entry is None:
-                b = Builder(self._name, target)
-                family.history = [*family.history[:_MOST_ENTRIES], geometries]
-                general = generalize(family.history, call.tensor_names(), b.symbols)
+                history = family.history = [*family.history[:_MOST_ENTRIES], geometries]
+
+                def describe(b: Builder) -> list[Geometry]:
+                    calls = [geometries] if b.mesh else history
+                    return generalize(calls, call.tensor_names(), b.symbols)
+
                 is_tracked = _is_tracked if tracked is not None else lambda _: False
-                recording = record(b, call, general, device, is_tracked)
+                recording, general = self._record(call, target, describe, device, is_tracked)
                 program = Program(recording.builder, reason=cause or reason or "first call")
                 entry = _Entry(recording, general, program)
                 family.entries = [entry, *family.entries][:_MOST_ENTRIES]
@@ -193,10 +238,21 @@ class Graph:
         A tensor may be an `hd.TensorSpec`, whose named dimensions can take any extent.
         """
         call = self._flatten(args, kwargs)
-        b = Builder(self._name, _targets.check_target(target, CompileError))
-        tensors = declared([x for x in call.leaves if is_tensor(x)], b.symbols)
-        names = set(b.symbols.names)
-        recording = record(b, call, tensors, _targets.HOST)
+        names: set[int] = set()
+
+        def describe(b: Builder) -> list[Geometry]:
+            tensors = declared([x for x in call.leaves if is_tensor(x)], b.symbols)
+            names.update(b.symbols.names)
+            if b.mesh and names:
+                raise CompileError(
+                    f"{self._name} has a mesh, so it is compiled for fixed shapes\n"
+                    f"give a number in place of {b.symbols.names[0]!r}"
+                )
+            return tensors
+
+        target = _targets.check_target(target, CompileError)
+        recording, _ = self._record(call, target, describe, _targets.HOST)
+        b = recording.builder
         for guard, place in b.symbols.guards.items():
             index = symbol_index(guard.size - evaluate(guard.size, [0] * len(b.symbols.values)))
             if guard.relation == "==" and index in names and place:
@@ -217,7 +273,7 @@ class Graph:
         found: object = sys.modules.get(self.__module__)
         for part in (name := getattr(self, "__qualname__", "")).split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Graph, (self._function,))
+        return name if found is self else (Graph, (self._function, self.mesh, self._overlap))
 
     def __repr__(self) -> str:
         return f"<graph {self._name}>"
@@ -251,16 +307,31 @@ def _search(family: _Family, tensors: Sequence[Geometry], call: Call) -> tuple[_
     return None, cause
 
 
-def graph(function: Function) -> Graph:
+@overload
+def graph(function: Function, *, mesh: Mesh | None = None, overlap: bool = True) -> Graph: ...
+@overload
+def graph(*, mesh: Mesh | None = None, overlap: bool = True) -> Callable[[Function], Graph]: ...
+def graph(function: Any = ..., *, mesh: Mesh | None = None, overlap: bool = True) -> Any:
     """Makes a graph of a function of whole tensors, in nested tuples, lists and dicts.
 
     The function runs on traced tensors, and what it did to them is compiled into a few kernels.
+
+    Args:
+        mesh: All its ranks call the graph together, and each computes its share.
+        overlap: False waits for each collective where it starts, to show what overlapping gains.
     """
-    return Graph(function)
+    if isinstance(function, Mesh):
+        raise CompileError("a graph takes its mesh by keyword\nwrite @hd.graph(mesh=...)")
+    make = functools.partial(Graph, mesh=mesh, overlap=overlap)
+    return make if function is ... else make(function)
 
 
 def _differentiated(
-    function: Function, argnums: int | Sequence[int], has_aux: bool, with_value: bool
+    function: Function,
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    mesh: Mesh | None,
+    with_value: bool,
 ) -> Graph:
     positions: list[Any] = list(argnums) if isinstance(argnums, tuple | list) else [argnums]
     if not positions or not all(type(at) is int for at in positions):
@@ -277,25 +348,36 @@ def _differentiated(
         return (result, returned[1]) if has_aux else result
 
     run.__name__ = f"grad({getattr(function, '__name__', type(function).__name__)})"
-    return Graph(run)
+    return Graph(run, mesh or (function.mesh if isinstance(function, Graph) else None))
 
 
-def grad(function: Function, argnums: int | Sequence[int] = 0, *, has_aux: bool = False) -> Graph:
+def grad(
+    function: Function,
+    argnums: int | Sequence[int] = 0,
+    *,
+    has_aux: bool = False,
+    mesh: Mesh | None = None,
+) -> Graph:
     """Returns the graph of the gradient of a function that returns one float.
 
     Args:
         argnums: The argument to differentiate by, whose nesting the gradient has. A sequence of
             positions gives a tuple of gradients.
         has_aux: The function returns `(value, aux)`, and the graph `(gradient, aux)`.
+        mesh: As for `hd.graph`. Each gradient is placed as its argument is.
     """
-    return _differentiated(function, argnums, has_aux, with_value=False)
+    return _differentiated(function, argnums, has_aux, mesh, with_value=False)
 
 
 def value_and_grad(
-    function: Function, argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+    function: Function,
+    argnums: int | Sequence[int] = 0,
+    *,
+    has_aux: bool = False,
+    mesh: Mesh | None = None,
 ) -> Graph:
     """As `hd.grad`, but the graph returns what the function does, and then the gradient."""
-    return _differentiated(function, argnums, has_aux, with_value=True)
+    return _differentiated(function, argnums, has_aux, mesh, with_value=True)
 
 
 def stop_gradient(x: Any) -> Any:

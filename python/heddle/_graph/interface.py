@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._array import Array
+from .._distributed.sharded import Sharded
 from .._errors import LaunchError
 from .._frameworks import refuse_jax
 from .program import Source, read_symbols
@@ -24,7 +25,7 @@ def is_torch(x: object) -> bool:
 def exemplar(inputs: Tree, leaves: Sequence[Any]) -> Any:
     """The tensor whose kind the results take. Those of a quantized weight are the last resort."""
     first = next((x for x in leaves if type(x) not in (int, float, bool)), None)
-    if type(first) is not Array:
+    if type(first) is not Array and not isinstance(first, Sharded):
         return first
     pairs = zip(leaves, inputs.are_weights(), strict=False)
     return next((x for x, is_weight in pairs if is_tensor(x) and not is_weight), first)

@@ -13,6 +13,7 @@ from .._frontend.ir import quote
 from .sizes import Extent, Shape
 
 if TYPE_CHECKING:
+    from .._distributed.placement import Home
     from .builder import Builder
 
 
@@ -40,6 +41,8 @@ class Place(NamedTuple):
 class Region:
     lines: list[str] = field(default_factory=list)
     is_open: bool = True
+    #: How many regions enclose it.
+    depth: int = 0
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -58,6 +61,10 @@ class Node:
     levels: int = 0
     #: For narrow floats that were cast from wide ones, those.
     unrounded: Node | None = None
+    #: Where it was stated to live.
+    home: Home | None = None
+    #: In local code, the axes along which ranks may hold different elements.
+    differs: frozenset[str] = frozenset()
 
     @property
     def ndim(self) -> int:
@@ -92,6 +99,7 @@ class Port(NamedTuple):
     flags: tuple[str, ...]
     #: The symbol that a scalar argument gives its value to.
     symbol: int | None
+    home: Home | None = None
 
     @property
     def attributes(self) -> str:
@@ -102,6 +110,8 @@ class Port(NamedTuple):
             items.append(f"graph.name = {quote(self.name)}")
         if self.strides:
             items.append(f"graph.strides = #graph<sizes{sizes_text(self.strides)}>")
+        if self.home:
+            items += self.home.attributes()
         return f"{{{', '.join(items)}}}"
 
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, NoReturn
 
 from .._array import Array
 from .._compiled import TensorSpec
+from .._distributed.packed import ShardedPacked
+from .._distributed.sharded import Sharded
 from .._dtypes import DType
 from .._frontend import PackedArg
 from .._packed import Format, PackedArray, replaced
@@ -24,7 +26,7 @@ class Packing(NamedTuple):
 
     @staticmethod
     def of(x: object) -> Packing | None:
-        if isinstance(x, TracedPacked):
+        if isinstance(x, TracedPacked | ShardedPacked):
             return x.packing
         if isinstance(x, PackedArray):
             return Packing(x._format, x._axis, x._first, x._count, x._is_padded)
@@ -37,7 +39,9 @@ class Packing(NamedTuple):
             return TensorSpec(self.format.carrier_shape(x.shape), self.format.carrier)
         return x._carriers
 
-    def over(self, carriers: Any) -> PackedArray | TracedPacked:
+    def over(self, carriers: Any) -> PackedArray | TracedPacked | ShardedPacked:
+        if isinstance(carriers, Sharded):
+            return ShardedPacked(carriers, self)
         if isinstance(carriers, Symbolic):
             return TracedPacked(carriers, self)
         return PackedArray(carriers if type(carriers) is Array else Array(carriers), *self)

@@ -59,6 +59,21 @@ def active() -> Trace:
     return trace
 
 
+def blamed(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """For what the user's code calls outside a graph."""
+
+    @functools.wraps(function)
+    def run(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        try:
+            return function(*args, **kwargs)
+        except CompileError as error:
+            if error.file:
+                raise
+            raise refuse(error.message) from None
+
+    return run
+
+
 def located(function: Callable[_P, _T]) -> Callable[_P, _T]:
     """For what the user's code calls while it is traced."""
 

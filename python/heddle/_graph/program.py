@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .. import _cache, _native, _targets
-from .._bundle import Bundle, Unsuited
+from .._bundle import Bundle, Unsuited, Value
 from .._compiled import _find_ptxas
+from .._distributed.runs import together
 from .._errors import LaunchError
 from .builder import Builder
 from .sizes import Guard, evaluate, symbol_index
@@ -46,11 +47,13 @@ class Source(NamedTuple):
     """Where a symbol's value is found: in an argument, or a dimension of one."""
 
     position: int
-    #: "value", "shape" or "strides".
+    #: "value", "shape" or "strides"; or "shard", for an extent that only the bundle needs.
     field: str
     dim: int
 
     def read(self, arguments: Sequence[Any]) -> Any:
+        if self.field == "shard":
+            return 0
         x = arguments[self.position]
         if self.field == "value":
             return x
@@ -58,7 +61,7 @@ class Source(NamedTuple):
 
 
 def _sources(builder: Builder) -> dict[int | None, Source]:
-    found: dict[int | None, Source] = {}
+    found: dict[int | None, Source] = dict.fromkeys(builder.symbols.shards, Source(0, "shard", 0))
     for position, port in enumerate(builder.arguments):
         found.setdefault(port.symbol, Source(position, "value", 0))
         for dim, extent in enumerate(port.node.shape):
@@ -96,6 +99,8 @@ class Program:
         ports = builder.arguments
         self._first = next((i for i, port in enumerate(ports) if not port.node.weak), None)
         self._sources = _sources(builder)
+        #: Those of its bundles, once it has run.
+        self.results: Sequence[Value] = ()
 
     def symbols(self, arguments: Sequence[Any]) -> list[int]:
         values: list[int] = []
@@ -140,15 +145,16 @@ class Program:
             arguments = [*arguments, *(values[index] for index in derived)]
         if target not in self._loaded:
             reason = f"the target is {target}" if self._loaded else ""
-            self._loaded[target] = [
-                self.bundle(_targets.check_target(target), self._typical(), reason)
-            ]
+            with together(self.builder.mesh):
+                first = self.bundle(_targets.check_target(target), self._typical(), reason)
+            self._loaded[target], self.results = [first], first.results
         for bundle in self._loaded[target]:
             try:
                 return bundle.run(arguments, like)
             except Unsuited as error:
                 refusal = str(error)
-        bundle = self.bundle(target, self.symbols(arguments), refusal)
+        typical = None if self.builder.mesh else self.symbols(arguments)
+        bundle = self.bundle(target, typical, refusal)
         if bundle in self._loaded[target]:
             raise LaunchError(refusal)
         self._loaded[target].append(bundle)

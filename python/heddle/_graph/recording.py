@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .. import _native, _targets
 from .._conversions import asarray
+from .._distributed import runs
+from .._distributed.dtensor import as_sharded
+from .._distributed.mesh import Mesh
+from .._distributed.placement import Home, Part, home_of
+from .._distributed.sharded import Sharded
+from .._errors import CompileError
 from .._tracing import tracing
 from . import arrays
 from .builder import Builder
@@ -18,7 +25,7 @@ from .captures import Captures
 from .eager import eager_reads
 from .interface import Interface, Output, Window
 from .nodes import Node, Place
-from .places import here
+from .places import here, refuse
 from .program import sources_of
 from .scalars import Decision, Scalar
 from .signatures import Geometry
@@ -41,6 +48,8 @@ class Call:
     leaves: list[Any]
     #: Which of those each leaf of the tree is, if any is there twice.
     slots: tuple[int, ...] = ()
+    #: What tracing has found it to run on.
+    mesh: Mesh | None = None
 
     def merge_twins(self) -> bool:
         """Keeps one leaf for an array that is passed twice, so that it sees its own changes."""
@@ -86,15 +95,37 @@ class Recording:
     variables: Sequence[int] = ()
     varying: Sequence[int] = ()
     backward: Builder | None = None
+    #: What the code says of each result's placement.
+    stated: Sequence[Home | None] = ()
+
+    @functools.cached_property
+    def is_placed(self) -> bool:
+        """Whether any argument or result may be an `hd.Sharded`."""
+        homes = [*self.stated, *(port.home for port in self.builder.arguments)]
+        return self.builder.mesh is not None or any(homes)
+
+    def wrap(self, arguments: Sequence[Any], parts: Any, values: Any, like: Any) -> Sequence[Any]:
+        results = runs.wrap(parts, values, self.builder.mesh, like, self.stated)
+        return runs.as_given(results, arguments)
 
     def constants_on(self, device: _native.Device) -> list[Any]:
         """A captured array of the host is copied to a GPU for each call, since it may change."""
         if device.is_host:
             return self.captured
-        return [
-            asarray(x, device=device.name) if _native.device_of(x).is_host else x
-            for x in self.captured
-        ]
+        return [asarray(x, device=device.name) if _is_host(x) else x for x in self.captured]
+
+
+def _is_host(x: Any) -> bool:
+    return not isinstance(as_sharded(x), Sharded) and _native.device_of(x).is_host
+
+
+def _home_of_argument(b: Builder, at: int) -> Home | None:
+    """For its update or its gradient, which must not be left to the compiler."""
+    port = b.arguments[at]
+    if b.mesh is None or (port.home and port.home.mesh):
+        return port.home
+    splits = tuple((Part(extent),) for extent in port.node.shape)
+    return Home(b.mesh, splits, None, port.home and port.home.memory)
 
 
 def record(
@@ -109,7 +140,10 @@ def record(
     trace, supply = Trace(b, device, is_tracked), iter(geometries)
     for name, leaf in zip(call.names(), call.leaves, strict=True):
         if is_tensor(leaf):
-            trace.add_tensor(leaf, next(supply), name)
+            try:
+                trace.add_tensor(leaf, next(supply), name)
+            except CompileError as error:
+                raise refuse(f"{call.name}: '{name}': {error.message}") from None
         else:
             trace.add_scalar(leaf, name)
     given = [trace.inputs[at] for at in call.slots] or list(trace.inputs)
@@ -123,7 +157,7 @@ def record(
     with tracing(trace), _targets.target(b.target), eager_reads() as reads:
         returned: list[Any] = []
         tree = flatten(call.function(*args, **kwargs), returned)
-        results, outputs = _outputs(trace, returned, len(call.leaves))
+        results, stated, outputs = _outputs(trace, returned, len(call.leaves))
     captures = Captures(call.roots())
     captures.ignore_side_effects(before)
     captures.watch_arrays(trace.captured, reads)
@@ -138,30 +172,32 @@ def record(
     interface = Interface(call.name, call.positional, call.tree, tree, outputs, sources_of(b))
     made = Recording(b, interface, captures, trace.decisions, trace.captured, list(updates))
     nodes = [*results, *updates.values()]
+    made.stated = homes = [*stated, *(_home_of_argument(b, at) for at in updates)]
     made.varying = [at for at, node in enumerate(nodes) if b.depends(node)]
     if made.varying:
         made.builder, made.backward = copy.copy(b), b
         made.variables = list(trace.variables)
-        _differentiate(b, [nodes[at] for at in made.varying], list(trace.variables.values()))
+        _differentiate(b, [nodes[at] for at in made.varying], trace.variables)
         results, updates = nodes, {}
-    for node in results:
-        made.builder.result(node)
+    for node, home in zip(results, homes, strict=False):
+        made.builder.result(node, home=home)
     for at, node in updates.items():
-        b.result(node, updates=b.arguments[at].node)
+        b.result(node, updates=b.arguments[at].node, home=_home_of_argument(b, at))
     return made
 
 
-def _differentiate(b: Builder, outputs: Sequence[Node], variables: Sequence[Node]) -> None:
+def _differentiate(b: Builder, outputs: Sequence[Node], variables: Mapping[int, Node]) -> None:
     b.name = f"{b.name}.backward"
     cotangents = [b.argument(x.dtype, x.shape, name=f"gradient {i}") for i, x in enumerate(outputs)]
-    for node in b.gradient(outputs, cotangents, variables):
-        b.result(node)
+    found = b.gradient(outputs, cotangents, [*variables.values()])
+    for at, node in zip(variables, found, strict=True):
+        b.result(node, home=_home_of_argument(b, at))
 
 
 def _outputs(
     trace: Trace, returned: list[Any], count: int
-) -> tuple[list[Node], tuple[Output, ...]]:
-    """The results, and how each leaf is made of them or of the first `count` arguments."""
+) -> tuple[list[Node], list[Home | None], tuple[Output, ...]]:
+    """The results, their homes, and how each leaf comes of them or the first `count` arguments."""
     arguments = {x.storage: at for at, x in enumerate(trace.inputs[:count]) if type(x) is Traced}
     tensors = [trace.tensor(x) for x in returned]
     captured = {x.storage for x in trace.inputs[count:] if type(x) is Traced}
@@ -169,7 +205,10 @@ def _outputs(
     results: list[Node] = []
     positions: dict[Storage, int] = {}
 
-    def result(node: Node) -> int:
+    homes: list[Home | None] = []
+
+    def result(node: Node, home: Home | None = None) -> int:
+        homes.append(home)
         trace.builder.check([node])
         results.append(arrays.cast(node, node.dtype))
         return len(results) - 1
@@ -179,6 +218,9 @@ def _outputs(
             return Output("number", result(x.node))
         view = x.view
         window = Window(view.shape, view.strides, view.offset) if view.parent else None
+        if window and (trace.builder.mesh or x.storage.first.home):
+            # Its elements may be on other ranks than those of its base, or in another memory.
+            return Output("result", result(x.node))
         # A lone view is all that anyone can see of a storage that is no argument.
         is_alone = views[x.storage] == 1 and x.storage not in arguments
         if window and not is_alone:
@@ -186,9 +228,9 @@ def _outputs(
         if x.storage in arguments:
             return Output("argument", arguments[x.storage], window)
         if x.storage in captured:
-            return Output("result", result(x.node))
+            return Output("result", result(x.node, home_of(x)))
         if x.storage not in positions:
-            positions[x.storage] = result(x.node if is_alone else x.storage.node)
+            positions[x.storage] = result(x.node if is_alone else x.storage.node, home_of(x))
         return Output("result", positions[x.storage], None if is_alone else window)
 
-    return results, tuple(map(output, returned, tensors))
+    return results, homes, tuple(map(output, returned, tensors))

@@ -8,6 +8,8 @@ from typing import Any
 
 from .. import _dtypes
 from .._bundle import Bundle
+from .._distributed import runs
+from .._distributed.mesh import Mesh
 from .._errors import CompileError, Error, FileError
 from .._packed import Format
 from .autograd import without_gradient
@@ -126,8 +128,9 @@ def _read_interface(notes: Any, bundle: Bundle) -> Interface:
     leaves = tuple(leaf(*each) for each in notes["leaves"])
     if inputs.kind != "dict" or len(leaves) != len([*outputs.names("")]):
         raise ValueError("the nesting does not suit its leaves")
+    given = [x for x in symbols if x.field != "shard"]
     if not all(
-        x.position in range(count) and x.field in ("value", "shape", "strides") for x in symbols
+        x.position in range(count) and x.field in ("value", "shape", "strides") for x in given
     ):
         raise ValueError("a symbol comes from no argument")
     positional = tuple(map(str, notes["positional"]))
@@ -139,21 +142,30 @@ class SavedGraph:
 
     Attributes:
         target: The target's name.
+        mesh: The ranks that must call it together, or None.
     """
 
     def __init__(self, bundle: Bundle, interface: Interface) -> None:
         self.target = bundle.target
+        self.mesh = Mesh(bundle.mesh) if bundle.mesh else None
         self._bundle, self._interface = bundle, interface
         self._run = without_gradient(interface.name, bundle.run)
 
+    def _arguments(self, args: Any, kwargs: Any) -> tuple[list[Any], list[Any], Any]:
+        with runs.together(self.mesh):
+            leaves = self._interface.flatten(args, kwargs)
+            runs.check_homes(self._interface.name, leaves, self._bundle.arguments, self.mesh)
+            like = runs.like_of(exemplar(self._interface.inputs, leaves))
+            return leaves, [*map(runs.local_of, leaves)], like
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        leaves = self._interface.flatten(args, kwargs)
-        like = exemplar(self._interface.inputs, leaves)
-        return self._interface.assemble(leaves, self._run(leaves, like))
+        leaves, parts, like = self._arguments(args, kwargs)
+        results = runs.wrap(self._run(parts, like), self._bundle.results, self.mesh, like)
+        return self._interface.assemble(leaves, runs.as_given(results, leaves))
 
     def trace(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
         """Runs once on these arguments, and writes the time of each launch for Perfetto."""
-        self._bundle.trace(self._interface.flatten(args, kwargs), path)
+        self._bundle.trace(self._arguments(args, kwargs)[1], path)
 
     def __repr__(self) -> str:
         return f"<graph {self._interface.name} loaded for {self.target}>"

@@ -59,6 +59,12 @@ def compute(formula: Formula, arguments: Sequence[Any], symbols: Sequence[int]) 
     return evaluate(formula, symbols) if isinstance(formula, Size) else formula
 
 
+def _sizes_in(formula: Formula) -> list[Size]:
+    if isinstance(formula, Operation):
+        return _sizes_in(formula.left) + _sizes_in(formula.right)
+    return [formula] if isinstance(formula, Size) else []
+
+
 class Decision(NamedTuple):
     """What a trace relies on, where no guard on symbols can say it."""
 
@@ -124,6 +130,8 @@ class Scalar(Symbolic):
         trace = self._check()
         if (size := _as_size(trace, self.formula)) is not None:
             return trace.builder.symbols.fix(size)
+        for size in _sizes_in(self.formula):
+            trace.builder.symbols.refuse_shards(size)
         trace.decisions.append(Decision(self.formula, self.value, str(trace.builder.place)))
         return self.value
 
@@ -161,7 +169,8 @@ class Scalar(Symbolic):
 
     def _shown(self) -> Number:
         """Text made of it may choose what the trace does, as a dict's key does."""
-        return self.fix() if current.get() is self.trace else self.value
+        by_rank = any(map(self.trace.builder.symbols.shards_in, _sizes_in(self.formula)))
+        return self.fix() if current.get() is self.trace and not by_rank else self.value
 
     def __repr__(self) -> str:
         return repr(self._shown())

@@ -6,8 +6,14 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import _native
+from .._array import dense_strides
 from .._compiled import TYPICAL_EXTENT, TensorSpec
+from .._distributed.dtensor import as_sharded
+from .._distributed.placement import Home
+from .._distributed.sharded import Sharded
 from .._dtypes import DType
 from .._errors import CompileError
 from .._interop import DTYPE_OF_CODE
@@ -20,6 +26,8 @@ class Geometry(NamedTuple):
     strides: Shape
     #: Whether it starts on 16 bytes.
     aligned: bool
+    #: If it has one, the shape is that of the whole.
+    home: Home | None = None
 
     def order(self) -> list[int] | None:
         """If it is dense, its dimensions from the outermost."""
@@ -43,6 +51,9 @@ def _dense(shape: Shape, order: Sequence[int]) -> Shape:
 
 
 def geometry_of(x: Any) -> Geometry:
+    if type(x) is not np.ndarray and isinstance(x := as_sharded(x), Sharded):
+        is_aligned = x._like is None or x._local is None or geometry_of(x._local).aligned
+        return Geometry(x.dtype, x.shape, dense_strides(x.shape), is_aligned, x._stated)
     view = _native.Tensor(x)
     shape = view.shape
     return Geometry(

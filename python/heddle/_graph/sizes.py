@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
+
+from .._errors import CompileError
 
 if TYPE_CHECKING:
     from .nodes import Place
@@ -263,6 +266,23 @@ class Guard(NamedTuple):
         return f"{sides[0]} {self.relation} {sides[1]}"
 
 
+class Shard(NamedTuple):
+    """An extent that differs among ranks: what `axes` leave of `whole`."""
+
+    whole: Extent
+    axes: tuple[str, ...]
+    #: All that a rank may have, rising.
+    values: tuple[int, ...]
+
+
+def _symbols_in(terms: _Terms) -> Iterator[int]:
+    for atom in (atom for atoms, _ in terms for atom in atoms):
+        if atom[0] == _QUOTIENT:
+            yield from _symbols_in(atom[1] + atom[2])
+        elif atom[0] == _SYMBOL:
+            yield atom[1]
+
+
 class Symbols:
     """The symbols of a graph, and what has been assumed about them.
 
@@ -281,6 +301,9 @@ class Symbols:
         self.guards: dict[Guard, Place | None] = {}
         #: The symbols that are functions of earlier ones.
         self.derived: dict[int, tuple[Callable[..., int], Shape]] = {}
+        #: The symbols that differ among ranks. No guard can be left on them.
+        self.shards: dict[int, Shard] = {}
+        self._shard_symbols: dict[tuple[Extent, tuple[str, ...]], Size] = {}
         self.blame: Callable[[], Place | None] = lambda: None
 
     def new(self, typical: int, name: str | None = None) -> Size:
@@ -290,13 +313,51 @@ class Symbols:
             self.names[len(self.values) - 1] = name
         return symbol(len(self.values) - 1)
 
+    def shard(self, shard: Shard) -> Size:
+        """A symbol, which a `coll.split` must bind."""
+        if shard[:2] not in self._shard_symbols:
+            self.shards[len(self.values)] = shard
+            self._shard_symbols[shard[:2]] = self.new(shard.values[-1])
+        return self._shard_symbols[shard[:2]]
+
+    def shards_in(self, x: Extent) -> dict[int, Shard]:
+        if not self.shards:
+            return {}
+        return {at: self.shards[at] for at in _symbols_in(_terms(x)) if at in self.shards}
+
+    def _ranks(self, x: Extent) -> Iterator[list[int]]:
+        """The symbols, at each choice of the shards that `x` depends on."""
+        shards, values = self.shards_in(x), list(self.values)
+        for choice in itertools.product(*(each.values for each in shards.values())):
+            for index, value in zip(shards, choice, strict=True):
+                values[index] = value
+            yield values
+
+    def values_of(self, x: Extent) -> Iterator[int]:
+        """Those that it may have on some rank."""
+        return (evaluate(x, values) for values in self._ranks(x))
+
+    def refuse_shards(self, x: Extent) -> None:
+        for shard in self.shards_in(x).values():
+            raise CompileError(
+                f"this depends on an extent that is not the same on all ranks: "
+                f"{self.show(shard.whole)} cut along {', '.join(map(repr, shard.axes))} gives "
+                f"{shard.values[0]} to {shard.values[-1]}\n"
+                "all ranks run one program, so pass x.shape[i] on without making an int of it or "
+                "branching on it; or pad the tensor so that the ranks divide it"
+            )
+
     def typical(self, x: Extent) -> int:
         """For choices that change only speed: it leaves no guard."""
         return evaluate(x, self.values)
 
     def _assume(self, size: Extent, relation: str) -> None:
-        if isinstance(size, Size) and Guard(size, relation) not in self.guards:
+        if not isinstance(size, Size) or Guard(size, relation) in self.guards:
+            return
+        if not self.shards_in(size):
             self.guards[Guard(size, relation)] = self.blame()
+        elif not all(map(Guard(size, relation).holds, self._ranks(size))):
+            self.refuse_shards(size)
 
     def equal(self, x: Extent, y: Extent) -> bool:
         difference = 0 if x == y else x - y
@@ -323,6 +384,8 @@ class Symbols:
         value = function(*map(self.typical, sizes))
         if all(isinstance(size, int) for size in sizes):
             return value
+        for size in sizes:
+            self.refuse_shards(size)
         for index, recipe in self.derived.items():
             if recipe == (function, sizes):
                 return symbol(index)
@@ -353,6 +416,8 @@ class Symbols:
         """For messages: by the names that the user gave the symbols, or else as numbers."""
         if not isinstance(x, int | Size):
             return f"({', '.join(map(self.show, x))}{',' * (len(x) == 1)})"
+        if self.shards_in(x):
+            return f"{min(self.values_of(x))}..{max(self.values_of(x))}"
         return named(x, self.names) if self.is_declared else str(self.typical(x))
 
 

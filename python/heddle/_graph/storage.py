@@ -131,6 +131,11 @@ class Storage:
         #: Each guards that a reshape is a view, or a copy. Only a write can tell, so they wait.
         self.doubts: list[Callable[[], object]] = []
 
+    def read(self) -> Node:
+        """Its node, as the code that is being traced sees it."""
+        b = self.node.builder
+        return b.reach(self.node) if b.scope else self.node
+
     def settle(self) -> None:
         while self.doubts:
             self.doubts.pop()()
@@ -150,7 +155,7 @@ class Storage:
             for outer, inner in itertools.pairwise(moving):
                 symbols.equal(view.strides[outer], view.shape[inner] * view.strides[inner])
 
-        copy = Storage(arrays.reshape(view.read(self.node), shape))
+        copy = Storage(arrays.reshape(view.read(self.read()), shape))
         for each in (self, copy):
             each.doubts.append(keep_apart)
         return copy, None
@@ -163,8 +168,8 @@ class Storage:
             raise CompileError("cannot write to a broadcast tensor, whose elements share memory")
         if self.region is not b.region:
             raise CompileError(
-                "inside hd.recompute or a backward rule, a tensor from outside cannot change\n"
-                "change a copy of it, made with .copy()"
+                "inside hd.recompute, hd.shard_map or a backward rule, a tensor from outside "
+                "cannot change\nchange a copy of it, made with .copy()"
             )
         self.settle()
         whole = self.node

@@ -89,7 +89,7 @@ class Traced(Symbolic):
     @property
     def node(self) -> Node:
         """Its elements as they are now."""
-        whole = self.storage.node
+        whole = self.storage.read()
         if self._read is None or self._read[0] is not whole or not self._read[1].region.is_open:
             self._read = whole, self.view.read(whole)
         return self._read[1]

@@ -66,10 +66,11 @@ class Trace:
         self, given: Any, geometry: Geometry, name: str, constant: bool = False
     ) -> Traced:
         b = self.builder
-        dtype, shape, strides, aligned = geometry
+        dtype, shape, strides, aligned, home = geometry
+        b.use(home and home.mesh)
         stated = None if strides == row_major(shape) else strides
         node = b.argument(
-            dtype, shape, name=name, strides=stated, aligned=aligned, constant=constant
+            dtype, shape, name=name, strides=stated, aligned=aligned, constant=constant, home=home
         )
         if self._is_tracked(given):
             self._level = self._level or b.open_level()
@@ -85,10 +86,10 @@ class Trace:
         return made
 
     def symbol_of(self, position: int) -> Size | None:
-        """Makes an `int` argument a symbol, which it can be unless it is negative."""
+        """Makes an `int` argument a symbol, unless it is negative or there is a mesh."""
         b, given = self.builder, self.inputs[position]
         assert isinstance(given, Scalar)
-        if type(given.value) is not int or given.value < 0:
+        if type(given.value) is not int or given.value < 0 or b.mesh:
             return None
         port = b.arguments[position]
         if port.symbol is None:

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compiled import TensorSpec
-from .._packed import PackedArray
 from .._tracing import Symbolic
 from .bodies import constant_key
-from .packed import Packing, TracedPacked
+from .packed import Packing
 
 _QUANTIZED = ("codes", "scales", "zeros", "channels")
 
@@ -193,7 +192,7 @@ def match(tree: Tree, x: Any, name: str, leaves: list[Any]) -> None:
         x = x.item() if isinstance(x, np.generic) else x
         x = float(x) if kind == "float" and type(x) is int else x
         wanted = {"tensor": "a tensor", "int": "an int"}.get(kind, f"a {kind}")
-        is_plain = is_tensor(x) and not isinstance(x, PackedArray | TracedPacked)
+        is_plain = is_tensor(x) and not Packing.of(x)
         fits = is_plain if kind == "tensor" else type(x).__name__ == kind
         leaves.append(x)
     if not fits:

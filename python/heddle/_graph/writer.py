@@ -17,6 +17,8 @@ from .nodes import Node, Place, Port, Region, names, sizes_text, types
 from .sizes import Extent, Size, Symbols, symbol, symbol_index
 
 if TYPE_CHECKING:
+    from .._distributed.mesh import Mesh
+    from .._distributed.placement import Home
     from .builder import Builder
 
 _IR_VERSION = 1
@@ -42,6 +44,9 @@ class Writer:
     def __init__(self, name: str, target: str | None = None) -> None:
         self.name = name
         self.target = target or _targets.target_for(_targets.HOST)
+        self.mesh: Mesh | None = None
+        #: Whether collectives and transfers may run beside other work.
+        self.overlaps = True
         self.place: Place | None = None
         self.ordered = is_deterministic()
         self.symbols = Symbols()
@@ -77,13 +82,15 @@ class Writer:
         aligned: bool = True,
         constant: bool = False,
         donated: bool = False,
+        home: Home | None = None,
     ) -> Node:
         """A tensor. It is row-major by default, and `aligned` if it starts on 16 bytes."""
         flags = ["graph.unaligned"] * (not aligned) + ["graph.constant"] * constant
         flags += ["graph.donated"] * donated
         node = self._node(dtype, shape, region=self._top)
-        self._positions[node] = len(self.arguments)
-        self.arguments.append(Port(node, name, strides and tuple(strides), tuple(flags), None))
+        node.home, self._positions[node] = home, len(self.arguments)
+        port = Port(node, name, strides and tuple(strides), tuple(flags), None, home)
+        self.arguments.append(port)
         return node
 
     def scalar(self, kind: type, *, name: str | None = None, symbol: Size | None = None) -> Node:
@@ -100,12 +107,13 @@ class Writer:
         name: str | None = None,
         strides: Sequence[Extent] | None = None,
         updates: Node | None = None,
+        home: Home | None = None,
     ) -> None:
         """Returns `node` in a new buffer, or writes it over the argument `updates`."""
         self.check([node])
         position = None if updates is None else self._positions[updates]
         flags = () if position is None else (f"graph.updates = {position}",)
-        port = Port(node, name, strides and tuple(strides), flags, None)
+        port = Port(node, name, strides and tuple(strides), flags, None, home)
         self.results.append(_Result(node, port.attributes, position))
 
     def text(self, typical: Sequence[int] | None = None, *, with_conditions: bool = False) -> str:
@@ -123,6 +131,10 @@ class Writer:
         attributes = [f"graph.symbols = array<i64: {str(list(values))[1:-1]}>"] * bool(values)
         if with_conditions and self.symbols.guards:
             attributes.append(self._conditions())
+        if self.mesh:
+            attributes.append(f"coll.mesh = {self.mesh._text}")
+        if not self.overlaps:
+            attributes.append("coll.blocking")
         results = ", ".join(f"{x.node.type} {x.attributes}" for x in self.results)
         returned = [x.node for x in self.results]
         return "\n".join(
@@ -153,7 +165,7 @@ class Writer:
 
     @contextmanager
     def _inside(self) -> Iterator[Region]:
-        outer, self.region = self.region, Region()
+        outer, self.region = self.region, Region(depth=self.region.depth + 1)
         try:
             yield self.region
         finally:
@@ -202,6 +214,8 @@ class Writer:
         if self._open and dtype.kind == "float":
             for x in operands:
                 node.levels |= x.levels
+        if self.mesh:
+            node.differs = node.differs.union(*(x.differs for x in operands))
         return node
 
     def _statement(self, results: Sequence[Node], text: str) -> None:

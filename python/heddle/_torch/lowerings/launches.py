@@ -44,7 +44,7 @@ def _capture(call: Call, key: str, name: str, x: Any) -> Node | Packed:
         found = bind(recipe.kernel, recipe.args, recipe.kwargs | dict(recipe.choices[0]))[name]
         return found._carriers if packing else found
 
-    dtype, shape, strides, aligned = geometry_of(fetch())
+    dtype, shape, strides, aligned, _ = geometry_of(fetch())
     node = call.builder.argument(dtype, shape, name=name, strides=strides, aligned=aligned)
     call.feed(fetch)
     if packing is None:

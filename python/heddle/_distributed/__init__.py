@@ -1,0 +1,1 @@
+"""Tensors and graphs that are spread over ranks and memories."""
