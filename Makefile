@@ -9,7 +9,7 @@ PACKAGES := \
   flatbuffers-compiler git libamdhip64-dev libboost-context-dev libclang-rt-22-dev \
   libflatbuffers-dev libgmock-dev libgtest-dev liblld-22-dev libmlir-22-dev libpolly-22-dev \
   libpthreadpool-dev libxxhash-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools \
-  ninja-build python3-dev python3-venv zlib1g-dev
+  libopenmpi-dev ninja-build openmpi-bin python3-dev python3-venv zlib1g-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CXX_FILES = $(shell find dialects examples include lib python runtime test tools \
   -name '*.c' -o -name '*.cpp' -o -name '*.h')

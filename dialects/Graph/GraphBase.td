@@ -16,7 +16,8 @@ def Graph_Dialect : Dialect {
     of one block, and a named module for each kernel that the function calls.
 
     Tensors are immutable values. Their extents are *sizes*: sums of products of
-    integers, the symbols `s0`, `s1` ... and `floordiv(size, size)`. A symbol is
+    integers, the symbols `s0`, `s1` ..., `floordiv(size, size)` and
+    `clamp(size, limit)`, which is `max(0, min(size, limit))`. A symbol is
     never negative. The function's `graph.symbols` has a typical value for each,
     which guides the choice of tiles, and of facts that are checked at run time.
     If one of the sizes in its `graph.conditions` is negative, a run is refused,

@@ -17,9 +17,13 @@ static int64_t divide(int64_t dividend, int64_t divisor) {
   return llvm::divideFloorSigned(dividend, divisor);
 }
 
+static int64_t clampTo(int64_t value, int64_t limit) {
+  return std::max<int64_t>(0, std::min(value, limit));
+}
+
 std::strong_ordering Size::Atom::operator<=>(const Atom &other) const {
   if (auto order = std::tie(kind, index) <=> std::tie(other.kind, other.index);
-      order != 0 || kind != Quotient)
+      order != 0 || operands.empty())
     return order;
   return std::tie(operands[0].terms, operands[1].terms) <=>
          std::tie(other.operands[0].terms, other.operands[1].terms);
@@ -94,6 +98,30 @@ Size Size::floorDiv(const Size &divisor) const {
   return Size(std::vector<Term>{{{{Atom::Quotient, 0, {*this, divisor}}}, 1}});
 }
 
+Size Size::clamp(const Size &limit) const {
+  std::optional<int64_t> value = getConstant(), bound = limit.getConstant();
+  if (value && bound)
+    return clampTo(*value, *bound);
+  return Size(std::vector<Term>{{{{Atom::Clamp, 0, {*this, limit}}}, 1}});
+}
+
+Size Size::withSymbols(ArrayRef<Size> values) const {
+  auto replace = [&](const Atom &atom) {
+    if (atom.operands.empty())
+      return atom.kind == Atom::Symbol ? values[atom.index]
+                                       : coordinate(atom.index);
+    Size first = atom.operands[0].withSymbols(values),
+         second = atom.operands[1].withSymbols(values);
+    return atom.kind == Atom::Clamp ? first.clamp(second)
+                                    : first.floorDiv(second);
+  };
+  Size sum;
+  for (const Term &term : terms)
+    sum = sum +
+          product(llvm::map_to_vector(term.atoms, replace)) * term.coefficient;
+  return sum;
+}
+
 std::optional<Size> Size::exactDiv(const Size &divisor) const {
   if (divisor.terms.empty())
     return std::nullopt;
@@ -146,11 +174,12 @@ int64_t Size::evaluate(ArrayRef<int64_t> symbols) const {
     int64_t value = term.coefficient;
     for (const Atom &atom : term.atoms) {
       assert(atom.kind != Atom::Coordinate);
+      auto apply = atom.kind == Atom::Clamp ? clampTo : divide;
       value =
           wrappingMul(value, atom.kind == Atom::Symbol
                                  ? symbols[atom.index]
-                                 : divide(atom.operands[0].evaluate(symbols),
-                                          atom.operands[1].evaluate(symbols)));
+                                 : apply(atom.operands[0].evaluate(symbols),
+                                         atom.operands[1].evaluate(symbols)));
     }
     sum = wrappingAdd(sum, value);
   }
@@ -212,12 +241,13 @@ static ParseResult parseFactor(AsmParser &parser, Size &factor) {
   }
   StringRef word;
   unsigned index = 0;
-  if (succeeded(parser.parseOptionalKeyword(&word)) && word == "floordiv") {
-    Size divisor;
+  if (succeeded(parser.parseOptionalKeyword(&word)) &&
+      (word == "floordiv" || word == "clamp")) {
+    Size second;
     if (parser.parseLParen() || Size::parse(parser, factor) ||
-        parser.parseComma() || Size::parse(parser, divisor))
+        parser.parseComma() || Size::parse(parser, second))
       return failure();
-    factor = factor.floorDiv(divisor);
+    factor = word == "clamp" ? factor.clamp(second) : factor.floorDiv(second);
     return parser.parseRParen();
   }
   if ((!word.starts_with("s") && !word.starts_with("d")) ||
@@ -273,9 +303,10 @@ raw_ostream &operator<<(raw_ostream &stream, const Size &size) {
     if (value != 1 || term.atoms.empty())
       stream << times << value;
     for (const Size::Atom &atom : term.atoms)
-      if (atom.kind == Size::Atom::Quotient)
-        stream << times << "floordiv(" << atom.operands[0] << ", "
-               << atom.operands[1] << ")";
+      if (!atom.operands.empty())
+        stream << times
+               << (atom.kind == Size::Atom::Clamp ? "clamp(" : "floordiv(")
+               << atom.operands[0] << ", " << atom.operands[1] << ")";
       else
         stream << times << (atom.kind == Size::Atom::Symbol ? "s" : "d")
                << atom.index;

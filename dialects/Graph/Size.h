@@ -17,9 +17,10 @@ namespace heddle::graph {
 class Size {
 public:
   struct Atom {
-    enum Kind : uint8_t { Symbol, Quotient, Coordinate } kind;
+    enum Kind : uint8_t { Symbol, Quotient, Clamp, Coordinate } kind;
     unsigned index = 0;
     /// A quotient's dividend and divisor. It rounds down, and by zero it is 0.
+    /// For a clamp, the value and its upper bound.
     std::vector<Size> operands;
 
     bool operator==(const Atom &) const = default;
@@ -50,6 +51,10 @@ public:
   }
   /// The polynomial that gives this one when multiplied by `divisor`.
   std::optional<Size> exactDiv(const Size &divisor) const;
+  /// `max(0, min(*this, limit))`: the extent of a shard that may be cut short.
+  Size clamp(const Size &limit) const;
+  /// Puts `values[i]` in place of each symbol `i`.
+  Size withSymbols(llvm::ArrayRef<Size> values) const;
 
   llvm::ArrayRef<Term> getTerms() const { return terms; }
   std::optional<int64_t> getConstant() const;

@@ -14,6 +14,8 @@ static std::optional<int64_t> evaluateExactly(const Size::Atom &atom,
     return symbols[atom.index];
   std::optional<int64_t> dividend = evaluateExactly(atom.operands[0], symbols),
                          divisor = evaluateExactly(atom.operands[1], symbols);
+  if (dividend && divisor && atom.kind == Size::Atom::Clamp)
+    return Size(*dividend).clamp(*divisor).getConstant();
   if (!dividend || !divisor ||
       llvm::divideSignedWouldOverflow(*dividend, *divisor))
     return std::nullopt;
@@ -40,7 +42,8 @@ bool isNeverNegative(const Size &size) {
   return llvm::all_of(size.getTerms(), [](const Size::Term &term) {
     return term.coefficient > 0 &&
            llvm::all_of(term.atoms, [](const Size::Atom &atom) {
-             return llvm::all_of(atom.operands, isNeverNegative);
+             return atom.kind == Size::Atom::Clamp ||
+                    llvm::all_of(atom.operands, isNeverNegative);
            });
   });
 }

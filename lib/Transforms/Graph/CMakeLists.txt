@@ -1,5 +1,6 @@
 target_sources(HeddleCompiler PRIVATE
   Bounds.cpp
+  CollGradients.cpp
   Differentiate.cpp
   MapGradients.cpp
   Pullbacks.cpp

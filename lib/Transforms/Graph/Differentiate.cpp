@@ -1,5 +1,6 @@
 //===- Differentiate.cpp - Replace gradients by what computes them --------===//
 
+#include "CollGradients.h"
 #include "MapGradients.h"
 #include "Pullbacks.h"
 
@@ -21,10 +22,11 @@ namespace heddle::graph {
 /// The operands that a gradient flows to.
 static ValueRange getData(Operation *op) {
   return TypeSwitch<Operation *, ValueRange>(op)
-      .Case<GatherOp, AfterOp>(
+      .Case<GatherOp, AfterOp, coll::LikeOp>(
           [&](auto) { return op->getOperands().take_front(1); })
       .Case([&](ScatterOp) { return op->getOperands().take_front(2); })
       .Case([](CustomOp custom) { return custom.getInputs(); })
+      .Case([](coll::DoneOp done) { return done.getStart()->getOperands(); })
       .Default([](Operation *op) { return op->getOperands(); });
 }
 
@@ -57,7 +59,9 @@ namespace {
 class Sweep {
 public:
   explicit Sweep(GradientOp gradient)
-      : gradient(gradient), b(gradient), cotangents(b, gradient.getOrdered()) {}
+      : gradient(gradient), b(gradient),
+        cotangents(b, gradient.getOrdered(),
+                   coll::getMesh(gradient) != nullptr) {}
 
   LogicalResult run();
 
@@ -90,6 +94,8 @@ void Sweep::mark(Operation *op) {
         active.insert(result);
     return;
   }
+  if (isa<coll::StartOpInterface>(op))
+    return;
   auto map = dyn_cast<MapOp>(op);
   if (map ? !isActiveMap(map, active)
           : llvm::none_of(getData(op),
@@ -156,6 +162,8 @@ LogicalResult Sweep::pullBack(Operation *op) {
   b.setLoc(op->getLoc());
   if (auto rule = dyn_cast<RuleOpInterface>(op))
     return cotangents.pullBack(rule);
+  if (isa<coll::CollDialect>(op->getDialect()))
+    return pullBackColl(b, cotangents, op);
   if (auto call = dyn_cast<CallOp>(op)) {
     auto kernel = SymbolTable::lookupNearestSymbolFrom<ModuleOp>(
         op, call.getKernelAttr());
@@ -184,8 +192,10 @@ LogicalResult Sweep::run() {
     if (failed(pullBack(tape.pop_back_val())))
       return failure();
   b.setLoc(gradient.getLoc());
-  gradient->replaceAllUsesWith(llvm::map_to_vector(
-      gradient.getVariables(), [&](Value x) { return cotangents.get(x); }));
+  gradient->replaceAllUsesWith(
+      llvm::map_to_vector(gradient.getVariables(), [&](Value x) {
+        return cotangents.follow(cotangents.get(x), x);
+      }));
   gradient.erase();
   return success();
 }

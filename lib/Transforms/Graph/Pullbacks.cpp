@@ -4,6 +4,8 @@
 
 #include "MapGradients.h"
 
+#include "Coll/Coll.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -27,7 +29,11 @@ void Cotangents::addAt(Value tensor, Value terms, ValueRange indices) {
   terms = b.widen(terms);
   Value &sum = sums[tensor];
   sum = sum ? b.widen(sum) : b.zeros(getShape(tensor), getElement(terms));
-  sum = b.scatter(Combiner::Add, terms, sum, indices, ordered);
+  sum = follow(b.scatter(Combiner::Add, terms, sum, indices, ordered), tensor);
+}
+
+Value Cotangents::follow(Value term, Value tensor) {
+  return hasMesh ? coll::LikeOp::create(b, term.getType(), term, tensor) : term;
 }
 
 Value Cotangents::get(Value tensor) {
@@ -111,13 +117,14 @@ void Cotangents::pullBack(ContractOp op, Value g) {
   Value lhs = op.getLhs(), rhs = op.getRhs();
   Type element = getElement(lhs);
   g = b.convert(g, element);
-  auto multiply = [&](Value left, Value right) {
-    return b.convert(b.contract(left, right, op.getTf32()), element);
+  auto multiply = [&](Value tensor, Value left, Value right) {
+    Value term = follow(b.contract(left, right, op.getTf32()), tensor);
+    add(tensor, b.convert(term, element));
   };
   if (active.contains(lhs))
-    add(lhs, multiply(g, b.transpose(rhs)));
+    multiply(lhs, g, b.transpose(rhs));
   if (active.contains(rhs))
-    add(rhs, multiply(b.transpose(lhs), g));
+    multiply(rhs, b.transpose(lhs), g);
 }
 
 void Cotangents::pullBack(GatherOp op, Value g) {

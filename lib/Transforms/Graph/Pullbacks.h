@@ -12,7 +12,8 @@ namespace heddle::graph {
 class Cotangents {
 public:
   /// If `ordered`, so are the scatters that this builds.
-  Cotangents(TensorBuilder &b, bool ordered) : b(b), ordered(ordered) {}
+  Cotangents(TensorBuilder &b, bool ordered, bool hasMesh)
+      : b(b), ordered(ordered), hasMesh(hasMesh) {}
 
   /// The tensors that a gradient may flow through.
   llvm::DenseSet<mlir::Value> active;
@@ -28,6 +29,9 @@ public:
   void forward(mlir::Value result, mlir::Value source) {
     add(source, sums.lookup(result));
   }
+
+  /// On a mesh, places a term for `tensor` as that is.
+  mlir::Value follow(mlir::Value term, mlir::Value tensor);
 
   /// Adds to the cotangents of the active operands of `op`.
   mlir::LogicalResult pullBack(RuleOpInterface op);
@@ -46,7 +50,7 @@ private:
   void pullBackExtreme(ScatterOp op, mlir::Value g);
 
   TensorBuilder &b;
-  bool ordered;
+  bool ordered, hasMesh;
   llvm::DenseMap<mlir::Value, mlir::Value> sums;
 };
 

@@ -2,6 +2,7 @@
 
 #include "Rewrites.h"
 
+#include "Coll/Coll.h"
 #include "heddle/Transforms/Graph/Passes.h"
 #include "heddle/Transforms/TileRules.h"
 
@@ -67,7 +68,9 @@ static void simplifyOps(func::FuncOp function) {
     if (Value simpler = rewrite(op, getTypicalValues(function))) {
       op->getResult(0).replaceAllUsesWith(simpler);
     } else {
-      bool merges = isa<RuleOpInterface, CallOp>(op) && isMemoryEffectFree(op);
+      bool merges =
+          isa<RuleOpInterface, CallOp, coll::ShardOp, coll::SplitOp>(op) &&
+          isMemoryEffectFree(op);
       Operation *first = merges ? *known.insert(op).first : op;
       if (first == op) {
         op = op->getNextNode();
@@ -110,9 +113,12 @@ static void eraseUnusedKernels(ModuleOp module) {
 
 namespace {
 struct SimplifyGraph : heddle::impl::SimplifyGraphPassBase<SimplifyGraph> {
+  using Base::Base;
+
   void runOnOperation() override {
     func::FuncOp function = getFunction(getOperation());
-    if (!function || function.isExternal())
+    if (!function || function.isExternal() ||
+        (needsMesh && !coll::getMesh(function)))
       return;
     eraseDeadOps(function);
     settleRounding(getOperation());

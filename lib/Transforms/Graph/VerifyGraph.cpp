@@ -2,6 +2,7 @@
 
 #include "Bounds.h"
 
+#include "Coll/Coll.h"
 #include "heddle/Analysis/Buffers.h"
 #include "heddle/Analysis/Views.h"
 #include "heddle/Transforms/Graph/Passes.h"
@@ -21,8 +22,13 @@ namespace heddle::graph {
 
 template <typename Range>
 static LogicalResult verifyAttributes(Location loc, Range attributes) {
+  // The other attributes of `coll` are those that passes add.
+  constexpr StringLiteral kPlacing[] = {coll::kMeshAttr, coll::kPlacementAttr,
+                                        coll::kStageAttr, coll::kMemoryAttr,
+                                        coll::kBlockingAttr};
   for (NamedAttribute attr : attributes)
-    if (!attr.getName().strref().starts_with("graph."))
+    if (!attr.getName().strref().starts_with("graph.") &&
+        !llvm::is_contained(kPlacing, attr.getName().strref()))
       return emitError(loc) << "the attribute " << attr.getName()
                             << " is not part of graph IR";
   return success();
@@ -170,6 +176,12 @@ LogicalResult Verifier::verifyArguments() {
   if (auto conditions = function->getAttrOfType<SizesAttr>(kConditionsAttr);
       conditions && failed(verifySymbols(loc, conditions.getValues())))
     return failure();
+  function.walk([&](coll::SplitOp split) {
+    for (const Size &extent : getShape(split))
+      if (unsigned count = extent.count(Size::Atom::Symbol);
+          count && count <= bound.size())
+        bound.set(count - 1);
+  });
   if (!bound.all())
     return emitError(loc) << "s" << bound.find_first_unset()
                           << " is not, alone, an extent, a stride or the value "
@@ -255,13 +267,13 @@ LogicalResult Verifier::verifyOp(Operation *op) {
   Location loc = op->getLoc();
   if (op->getParentOfType<MapOp>())
     return verifyScalarOp(op);
-  if (!isa_and_present<GraphDialect>(op->getDialect()) &&
+  if (!isa_and_present<GraphDialect, coll::CollDialect>(op->getDialect()) &&
       !isa<func::ReturnOp>(op))
     return op->emitOpError("is not part of graph IR");
   if (failed(verifyAttributes(loc, op->getDiscardableAttrs())))
     return failure();
   for (Type type : op->getResultTypes())
-    if (failed(verifyType(loc, type)))
+    if (!isa<coll::StartOpInterface>(op) && failed(verifyType(loc, type)))
       return failure();
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](IndexOp index) { return verifySymbols(loc, index.getValue()); })

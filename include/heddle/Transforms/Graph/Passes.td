@@ -22,6 +22,8 @@ def DifferentiatePass : Graph_Pass<"differentiate"> {
 
 def SimplifyGraphPass : Graph_Pass<"simplify-graph"> {
   let summary = "Composes views, folds constants, and drops what is repeated or dead";
+  let options = [Option<"needsMesh", "needs-mesh", "bool", "false",
+                        "Leave a graph without a mesh as it is">];
 }
 
 def FusePass : Graph_Pass<"fuse"> {
@@ -36,7 +38,9 @@ def FusePass : Graph_Pass<"fuse"> {
     Option<"target", "target", "std::string", "\"\"",
            "The GPU to choose tiles for; the CPU if empty">,
     Option<"merges", "merges", "bool", "true",
-           "If false, each op that computes gets a launch of its own">];
+           "If false, each op that computes gets a launch of its own">,
+    Option<"chunk", "chunk", "int64_t", "1 << 21",
+           "The most elements of a tensor on disk that the host updates at once">];
 }
 
 #endif // HEDDLE_TRANSFORMS_GRAPH_PASSES_TD
