@@ -1,8 +1,11 @@
 //===- Pipelines.cpp - The order of the passes ----------------------------===//
 
+#include "Graph.h"
+
 #include "heddle/Driver/Compiler.h"
 #include "heddle/Target/Backend.h"
 #include "heddle/Target/Passes.h"
+#include "heddle/Transforms/Coll/Passes.h"
 #include "heddle/Transforms/Graph/Passes.h"
 #include "heddle/Transforms/Passes.h"
 #include "heddle/Transforms/Plan/Passes.h"
@@ -12,15 +15,25 @@
 using namespace mlir;
 using namespace heddle;
 
-void heddle::buildGraphPipeline(OpPassManager &passes,
-                                const CompileOptions &options) {
-  passes.addPass(createVerifyGraphPass());
-  if (options.stage == Stage::Graph)
-    return;
+/// Decides when each collective and transfer starts, and when it is waited for.
+static void addOverlap(OpPassManager &passes, const Gpu *gpu) {
+  passes.addPass(createSimplifyCollectivesPass());
+  passes.addPass(createRepeatGathersPass());
+  passes.addPass(createHoistCollectivesPass());
+  passes.addPass(createBucketCollectivesPass());
+  passes.addPass(createDeferWorkPass());
+  // A smaller chunk of a product would not fill a GPU.
+  passes.addPass(gpu ? createChunkContractionsPass({.minBytes = 4 << 20})
+                     : createChunkContractionsPass());
+  passes.addPass(createScheduleCollectivesPass());
+}
+
+/// From one rank's graph to its plan.
+static void addPlanning(OpPassManager &passes, const CompileOptions &options) {
   const Gpu *gpu = options.target.gpu;
   std::string target = gpu ? gpu->name.str() : "";
-  passes.addPass(createDifferentiatePass());
-  passes.addPass(createSimplifyGraphPass());
+  passes.addPass(createSimplifyGraphPass({.needsMesh = true}));
+  addOverlap(passes, gpu);
   passes.addPass(createFusePass({.target = target, .merges = options.fuses}));
   passes.addPass(createDeriveFactsPass({.target = target}));
   passes.addPass(createShareKernelsPass());
@@ -28,6 +41,23 @@ void heddle::buildGraphPipeline(OpPassManager &passes,
     passes.addPass(createAssignStreamsPass());
   passes.addPass(createBorrowBuffersPass());
   passes.addPass(createLayOutArenaPass());
+}
+
+void heddle::buildGraphPipeline(OpPassManager &passes,
+                                const CompileOptions &options) {
+  passes.addPass(createVerifyGraphPass());
+  if (options.stage == Stage::Graph)
+    return;
+  passes.addPass(createDifferentiatePass());
+  passes.addPass(createSimplifyGraphPass());
+  passes.addPass(createAssignStagesPass());
+  passes.addPass(createInterleaveStagesPass());
+  passes.addPass(createPropagatePlacementsPass());
+  passes.addPass(createPartitionPass());
+  passes.addPass(createSplitStagesPass());
+  OpPassManager planning(ModuleOp::getOperationName());
+  addPlanning(planning, options);
+  passes.addPass(createEachStagePass(std::move(planning)));
 }
 
 static void addCleanUp(OpPassManager &passes) {

@@ -1,0 +1,157 @@
+//===- BucketCollectives.cpp - Move small tensors together ----------------===//
+
+#include "Sequence.h"
+#include "Traffic.h"
+
+#include "heddle/Transforms/Coll/Passes.h"
+
+namespace heddle {
+#define GEN_PASS_DEF_BUCKETCOLLECTIVESPASS
+#include "heddle/Transforms/Coll/Passes.h.inc"
+} // namespace heddle
+
+using namespace mlir;
+
+namespace heddle::coll {
+
+static std::string joinCauses(ArrayRef<StartOpInterface> starts) {
+  constexpr size_t kMaxCauses = 3;
+  SetVector<StringRef> causes;
+  for (StartOpInterface start : starts)
+    if (!start.getCause().empty())
+      causes.insert(start.getCause());
+  std::string text =
+      llvm::join(causes.getArrayRef().take_front(kMaxCauses), "; ");
+  if (causes.size() > kMaxCauses)
+    text += "; and " + std::to_string(causes.size() - kMaxCauses) + " more";
+  return text;
+}
+
+namespace {
+struct Bucket {
+  SmallVector<StartOpInterface> starts;
+  bool fetches = false;
+  double bytes = 0;
+  /// The first of its members' dones, which is where all will be waited for.
+  Operation *done = nullptr;
+};
+
+/// Fetches join the first of their bucket, and other starts the last.
+class Bucketer {
+public:
+  Bucketer(func::FuncOp function, double minBytes, double maxBytes)
+      : function(function), scale(function), minBytes(minBytes),
+        maxBytes(maxBytes) {}
+
+  void run() {
+    SmallVector<StartOpInterface> starts;
+    for (auto [position, op] : llvm::enumerate(function.front())) {
+      positions[&op] = position;
+      auto start = dyn_cast<StartOpInterface>(op);
+      if (!start || isPinned(start) || op.getNumOperands() != 1 ||
+          op.hasAttr(kChunkAttr))
+        continue;
+      starts.push_back(start);
+      totals[getKey(start)] += scale.getBytes(start);
+    }
+    for (StartOpInterface start : starts)
+      add(start);
+    for (const Bucket &bucket : buckets)
+      if (bucket.starts.size() > 1)
+        merge(bucket);
+    // This brings the links before a fetch up to its bucket.
+    Sequence(function.front(), [](Operation *) { return false; }).commit();
+  }
+
+private:
+  using Key = std::tuple<Route, Type, unsigned>;
+
+  static Key getKey(StartOpInterface start) {
+    return {getRoute(start),
+            graph::getType(start->getOperand(0)).getElementType(),
+            isFetch(start)};
+  }
+
+  /// One bucket for all would overlap nothing, and hold all its tensors whole.
+  /// Only an all-reduce holds no more than its results will.
+  double getLimit(StartOpInterface start, const Key &key) const {
+    double share = totals.lookup(key) / (isa<AllReduceOp>(*start) ? 8 : 32);
+    return std::min(std::max(share, minBytes), maxBytes);
+  }
+
+  /// From which position on `tensor` can be had.
+  size_t getPosition(Value tensor) const {
+    Operation *source = skipLinks(tensor).getDefiningOp();
+    if (Bucket *bucket = awaited.lookup(source))
+      source = bucket->done;
+    return source ? positions.at(source) + 1 : 0;
+  }
+
+  bool canJoin(StartOpInterface start, const Bucket &bucket) const {
+    return bucket.fetches ? getPosition(start->getOperand(0)) <=
+                                positions.at(bucket.starts.front())
+                          : positions.at(start) < positions.at(bucket.done);
+  }
+
+  void add(StartOpInterface start) {
+    Key key = getKey(start);
+    double bytes = scale.getBytes(start), limit = getLimit(start, key);
+    // A large tensor gains nothing, and should not end the small ones' bucket.
+    if (bytes > limit / 2)
+      return;
+    Bucket *&bucket = open[key];
+    Operation *done = start.getDone();
+    if (!bucket || bucket->bytes + bytes > limit || !canJoin(start, *bucket))
+      bucket = &buckets.emplace_back(
+          Bucket{.fetches = isFetch(start), .done = done});
+    bucket->starts.push_back(start);
+    bucket->bytes += bytes;
+    if (positions.at(done) < positions.at(bucket->done))
+      bucket->done = done;
+    awaited[done] = bucket;
+  }
+
+  static void merge(const Bucket &bucket) {
+    SmallVector<Value> inputs;
+    SmallVector<Type> outputs;
+    for (StartOpInterface start : bucket.starts) {
+      inputs.push_back(start->getOperand(0));
+      outputs.push_back(start.getDone()->getResult(0).getType());
+    }
+    OpBuilder builder(bucket.fetches ? bucket.starts.front()
+                                     : bucket.starts.back());
+    StartOpInterface merged =
+        startLike(builder, bucket.starts.front(), inputs, outputs);
+    merged->setAttr("cause", builder.getStringAttr(joinCauses(bucket.starts)));
+    builder.setInsertionPoint(bucket.done);
+    auto done = DoneOp::create(builder, merged.getLoc(), merged->getResult(0));
+    for (auto [index, output] : llvm::enumerate(done.getResults())) {
+      StartOpInterface start = bucket.starts[index];
+      start.getDone()->getResult(0).replaceAllUsesWith(output);
+      start.getDone()->erase();
+      start->erase();
+    }
+  }
+
+  func::FuncOp function;
+  Scale scale;
+  double minBytes, maxBytes;
+  DenseMap<Operation *, size_t> positions;
+  DenseMap<Key, double> totals;
+  std::deque<Bucket> buckets;
+  DenseMap<Key, Bucket *> open;
+  DenseMap<Operation *, Bucket *> awaited;
+};
+
+struct BucketCollectives
+    : heddle::impl::BucketCollectivesPassBase<BucketCollectives> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    for (func::FuncOp function : findCommunicating(getOperation()))
+      Bucketer(function, minBytes, maxBytes).run();
+  }
+};
+} // namespace
+
+} // namespace heddle::coll
