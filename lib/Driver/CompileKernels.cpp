@@ -126,15 +126,20 @@ heddle::compileKernels(ArrayRef<ModuleOp> kernels,
   std::vector<Job> jobs;
   for (ModuleOp kernel : kernels)
     jobs.push_back(prepare(kernel, options));
-  runAll(llvm::filter_to_vector<6>(llvm::make_pointer_range(jobs),
-                                   [](Job *job) { return !job->image; }),
-         options);
+  // The stages of a pipeline have kernels in common.
+  DenseMap<StringRef, Job *> firsts;
+  SmallVector<Job *> missing;
+  for (Job &job : jobs)
+    if (firsts.try_emplace(job.key, &job).second && !job.image)
+      missing.push_back(&job);
+  runAll(missing, options);
 
   std::vector<std::string> images;
   for (auto [job, kernel] : llvm::zip(jobs, kernels)) {
-    if (!job.image)
-      return job.problem ? job.problem->emit(kernel) : failure();
-    images.push_back(std::move(*job.image));
+    const Job &first = *firsts.at(job.key);
+    if (!first.image)
+      return first.problem ? first.problem->emit(kernel) : failure();
+    images.push_back(*first.image);
   }
   return images;
 }
