@@ -28,12 +28,21 @@ heddle_tablegen(Graph/enums.h.inc Graph/GraphBase.td -gen-enum-decls)
 heddle_tablegen(Graph/enums.cpp.inc Graph/GraphBase.td -gen-enum-defs)
 heddle_tablegen(Graph/interfaces.h.inc Graph/GraphInterfaces.td -gen-op-interface-decls)
 heddle_tablegen(Graph/interfaces.cpp.inc Graph/GraphInterfaces.td -gen-op-interface-defs)
+heddle_dialect(Coll type attr)
+heddle_tablegen(Coll/interfaces.h.inc Coll/CollInterfaces.td -gen-op-interface-decls)
+heddle_tablegen(Coll/interfaces.cpp.inc Coll/CollInterfaces.td -gen-op-interface-defs)
 heddle_dialect(Plan type)
+heddle_tablegen(Plan/enums.h.inc Plan/PlanEnums.td -gen-enum-decls)
+heddle_tablegen(Plan/enums.cpp.inc Plan/PlanEnums.td -gen-enum-defs)
 
 target_sources(HeddleCompiler PRIVATE
   Ampere/Ampere.cpp
   Block/Block.cpp
   Cdna/Cdna.cpp
+  Coll/CollAttrs.cpp
+  Coll/CollDialect.cpp
+  Coll/CollOps.cpp
+  Coll/Split.cpp
   Graph/GraphDialect.cpp
   Graph/GraphOps.cpp
   Graph/GraphRules.cpp

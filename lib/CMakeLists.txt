@@ -2,7 +2,7 @@ foreach(group Transforms Target)
   heddle_tablegen(heddle/${group}/Passes.h.inc
     ${PROJECT_SOURCE_DIR}/include/heddle/${group}/Passes.td -gen-pass-decls -name=${group})
 endforeach()
-foreach(group Graph Plan)
+foreach(group Coll Graph Plan)
   heddle_tablegen(heddle/Transforms/${group}/Passes.h.inc
     ${PROJECT_SOURCE_DIR}/include/heddle/Transforms/${group}/Passes.td
     -gen-pass-decls -name=${group})
@@ -17,6 +17,7 @@ target_sources(HeddleCompiler PRIVATE
   Analysis/Interior.cpp
   Analysis/Takes.cpp
   Analysis/ProducerSlice.cpp
+  Analysis/Ranks.cpp
   Analysis/Views.cpp
   CAPI/Compiler.cpp
   Conversion/Atomics.cpp
@@ -31,10 +32,12 @@ target_sources(HeddleCompiler PRIVATE
   Driver/CheckNesting.cpp
   Driver/CompileKernels.cpp
   Driver/Compiler.cpp
+  Driver/EachStage.cpp
   Driver/Graph.cpp
   Driver/Image.cpp
   Driver/KernelOpt.cpp
   Driver/Pipelines.cpp
+  Driver/PlanTable.cpp
   Support/ControlFlow.cpp
   Support/Emitter.cpp
   Support/Kernel.cpp
@@ -76,6 +79,7 @@ target_sources(HeddleCompiler PRIVATE
   Transforms/Tile/Simplify.cpp
   Transforms/Tile/VerifyKernel.cpp)
 add_subdirectory(Report)
+add_subdirectory(Transforms/Coll)
 add_subdirectory(Transforms/Fusion)
 add_subdirectory(Transforms/Graph)
 add_subdirectory(Transforms/Math)

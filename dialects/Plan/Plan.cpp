@@ -10,13 +10,14 @@ using namespace heddle;
 using namespace heddle::plan;
 
 #include "Plan/dialects.cpp.inc"
+#include "Plan/enums.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "Plan/types.cpp.inc"
 #define GET_OP_CLASSES
 #include "Plan/ops.cpp.inc"
 
 void PlanDialect::initialize() {
-  addTypes<EventType>();
+  addTypes<EventType, FlightType>();
   addOperations<
 #define GET_OP_LIST
 #include "Plan/ops.cpp.inc"
@@ -39,8 +40,9 @@ static LogicalResult verifySizes(Operation *op, ArrayRef<graph::Size> sizes) {
 
 LogicalResult SlotOp::verify() {
   for (Value lower : getAbove())
-    if (!lower.getDefiningOp<SlotOp>())
-      return emitOpError("can lie only above slots");
+    if (!lower.getDefiningOp<SlotOp>() ||
+        plan::getMemory(lower) != plan::getMemory(*this))
+      return emitOpError("can lie only above slots of its own memory");
   return verifySizes(*this, getType().getShape());
 }
 
@@ -79,6 +81,11 @@ LogicalResult LaunchOp::verify() {
   for (size_t operand : getWrites())
     if (operand >= getInputs().size() || !getWindow(operand))
       return emitOpError("can write only its windows");
+  StringRef own = getHost() ? kHost : kDevice;
+  for (Touch touch : getTouches(*this))
+    if (StringRef memory = getMemory(touch.window.getBuffer()); memory != own)
+      return emitOpError() << "runs on the " << own
+                           << ", and cannot reach a buffer in " << memory;
   return verifySizes(*this, getGrid());
 }
 
@@ -97,6 +104,71 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return success();
 }
 
+LogicalResult StartOp::verify() {
+  for (Value operand : getOperands())
+    if (auto window = operand.getDefiningOp<WindowOp>();
+        !window || !llvm::equal(window.getStrides(), graph::Sizes{1}))
+      return emitOpError("takes only windows with one stride, of 1");
+  size_t count = std::max(getSources().size(), getTargets().size());
+  if (getSources().size() != (getKind() == Movement::Receive ? 0 : count) ||
+      getTargets().size() != (getKind() == Movement::Send ? 0 : count))
+    return emitOpError("has the wrong number of sources or targets");
+  if (!getFlight().hasOneUse() || !isa<FinishOp>(*getFlight().user_begin()))
+    return emitOpError("must be used by one plan.finish, and nothing else");
+  coll::MeshAttr mesh = coll::getMesh(*this);
+  for (StringAttr axis : coll::toAxes(getOver()))
+    if (!mesh || !mesh.find(axis))
+      return emitOpError() << "names " << axis << ", which the mesh lacks";
+  return success();
+}
+
+StartOp FinishOp::getStart() { return getFlight().getDefiningOp<StartOp>(); }
+
+LogicalResult FinishOp::verify() {
+  return getStart() ? success() : emitOpError("needs a plan.start");
+}
+
+SmallVector<Touch> plan::getTouches(Operation *step) {
+  SmallVector<Touch> touches;
+  if (auto finish = dyn_cast<FinishOp>(step))
+    step = finish.getStart();
+  auto launch = dyn_cast<LaunchOp>(step);
+  for (auto [index, operand] : llvm::enumerate(step->getOperands()))
+    if (auto window = operand.getDefiningOp<WindowOp>())
+      touches.push_back(
+          {window, launch ? launch.isWritten(index)
+                          : index >= cast<StartOp>(step).getSources().size()});
+  return touches;
+}
+
+StringRef plan::getMemory(Value buffer) {
+  if (auto borrow = buffer.getDefiningOp<BorrowOp>())
+    return getMemory(borrow.getLender());
+  if (auto alloc = buffer.getDefiningOp<AllocOp>())
+    return alloc.getMemory().value_or(kDevice);
+  if (auto slot = buffer.getDefiningOp<SlotOp>())
+    return slot.getMemory().value_or(kDevice);
+  StringAttr stated = getStated(buffer, coll::kMemoryAttr);
+  return stated ? stated.strref() : StringRef(kDevice);
+}
+
+coll::StageAttr plan::getStage(func::FuncOp plan) {
+  return plan->getAttrOfType<coll::StageAttr>(coll::kStageAttr);
+}
+
+bool plan::isAbsent(DictionaryAttr port, func::FuncOp plan) {
+  Attribute stage = port ? port.get(coll::kStageAttr) : Attribute();
+  return stage && getStage(plan) && stage != getStage(plan);
+}
+
+DenseSet<StringAttr> plan::findHostKernels(ModuleOp module) {
+  DenseSet<StringAttr> names;
+  for (auto launch : graph::getFunction(module).getOps<LaunchOp>())
+    if (launch.getHost())
+      names.insert(launch.getKernelAttr().getAttr());
+  return names;
+}
+
 StringAttr plan::getStated(Value buffer, StringRef name) {
   auto plan = cast<func::FuncOp>(buffer.getParentBlock()->getParentOp());
   if (auto argument = dyn_cast<BlockArgument>(buffer))
@@ -110,7 +182,10 @@ StringAttr plan::getStated(Value buffer, StringRef name) {
 std::string plan::getDtype(Value buffer) {
   if (StringAttr stated = getStated(buffer, graph::kDtypeAttr))
     return stated.str();
-  Type element = graph::getType(buffer).getElementType();
+  return getDtype(graph::getType(buffer).getElementType());
+}
+
+std::string plan::getDtype(Type element) {
   if (element.isInteger(1))
     return "bool";
   StringRef kind = element.isBF16()    ? "bfloat"

@@ -58,9 +58,11 @@ HEDDLE_COMPILER_API const char *heddleFingerprint(void);
  * A module that has `graph.version` is a graph. Its stages are:
  *   "graph"   the input, verified and printed with its locations;
  *   "plan"    its launches, kernels and memory, in an internal form;
- *   "kernels" a JSON array with the "name" and the tile "ir" of each kernel;
+ *   "kernels" a JSON array with the "name" and the tile "ir" of each kernel,
+ *             and the "target" of one that runs on the host;
  *   "bundle"  what the runtime loads;
  *   "report"  what each launch computes, and why no more, as text;
+ *   "summary" its collectives, transfers and each rank's memory, as JSON;
  *   "svg"     a picture of the launches.
  * A bundle's kernels compile on HEDDLE_NUM_THREADS threads, or on one for each
  * core that the process may use. */

@@ -11,7 +11,8 @@ bool heddle::isNonNegative(const Size &size) {
     if (term.coefficient < 0)
       return false;
     for (const Size::Atom &atom : term.atoms)
-      if (!llvm::all_of(atom.operands, isNonNegative))
+      if (atom.kind != Size::Atom::Clamp &&
+          !llvm::all_of(atom.operands, isNonNegative))
         return false;
   }
   return true;
@@ -34,8 +35,11 @@ bool heddle::isDense(ArrayRef<Size> shape, ArrayRef<Size> strides) {
 }
 
 int64_t heddle::estimate(const Size &size, func::FuncOp plan) {
-  return std::clamp<int64_t>(size.evaluate(graph::getTypicalValues(plan)), 0,
-                             int64_t{1} << 40);
+  return estimate(size, graph::getTypicalValues(plan));
+}
+
+int64_t heddle::estimate(const Size &size, ArrayRef<int64_t> symbols) {
+  return std::clamp<int64_t>(size.evaluate(symbols), 0, int64_t{1} << 40);
 }
 
 bool heddle::isTemporary(Value buffer) {
@@ -43,40 +47,46 @@ bool heddle::isTemporary(Value buffer) {
          llvm::none_of(buffer.getUsers(), llvm::IsaPred<func::ReturnOp>);
 }
 
-/// When each launch may be running. One on another stream may start after the
-/// last launch of stream 0 that it has waited for, and end just before the
+static auto getSteps(func::FuncOp plan) {
+  return llvm::make_filter_range(plan.front(), plan::isStep);
+}
+
+/// When each step may be running. One on another stream may start after the
+/// last step of stream 0 that it has waited for, and end just before the
 /// first that waits for it.
 static SmallVector<Lifetime> findSpans(func::FuncOp plan) {
   struct Stream {
     unsigned start = 0;
-    /// Its launches, and how many of them stream 0 has waited for.
-    SmallVector<unsigned> launches;
+    /// Its steps, and how many of them stream 0 has waited for.
+    SmallVector<unsigned> steps;
     size_t awaited = 0;
   };
   DenseMap<uint64_t, Stream> streams;
   DenseMap<Value, size_t> recorded;
   SmallVector<Lifetime> spans;
-  unsigned count = llvm::range_size(plan.getOps<plan::LaunchOp>());
+  unsigned count = llvm::range_size(getSteps(plan));
   for (Operation &op : plan.getOps()) {
     unsigned now = spans.size();
-    if (auto launch = dyn_cast<plan::LaunchOp>(op)) {
-      Stream &stream = streams[launch.getStream()];
-      stream.launches.push_back(now);
-      spans.push_back(launch.getStream() ? Lifetime{stream.start, count}
-                                         : Lifetime{now, now + 1});
+    if (plan::isStep(op)) {
+      auto launch = dyn_cast<plan::LaunchOp>(op);
+      unsigned number = launch ? launch.getStream() : 0;
+      Stream &stream = streams[number];
+      stream.steps.push_back(now);
+      spans.push_back(number ? Lifetime{stream.start, count}
+                             : Lifetime{now, now + 1});
     } else if (auto record = dyn_cast<plan::RecordOp>(op)) {
-      recorded[record] = streams[record.getStream()].launches.size();
+      recorded[record] = streams[record.getStream()].steps.size();
     } else if (auto wait = dyn_cast<plan::WaitOp>(op)) {
       auto record = wait.getEvent().getDefiningOp<plan::RecordOp>();
       size_t done = recorded.lookup(wait.getEvent());
       if (done && record.getStream() == 0) {
-        unsigned start = streams[0].launches[done - 1] + 1;
+        unsigned start = streams[0].steps[done - 1] + 1;
         Stream &stream = streams[wait.getStream()];
         stream.start = std::max(stream.start, start);
       } else if (done && wait.getStream() == 0) {
         for (Stream &stream = streams[record.getStream()];
              stream.awaited < done; ++stream.awaited)
-          spans[stream.launches[stream.awaited]].end = now;
+          spans[stream.steps[stream.awaited]].end = now;
       }
     }
   }
@@ -85,14 +95,12 @@ static SmallVector<Lifetime> findSpans(func::FuncOp plan) {
 
 llvm::MapVector<Value, Lifetime> heddle::findLifetimes(func::FuncOp plan) {
   llvm::MapVector<Value, Lifetime> lifetimes;
-  for (auto [launch, span] :
-       llvm::zip(plan.getOps<plan::LaunchOp>(), findSpans(plan)))
-    for (Value input : launch.getInputs())
-      if (auto window = input.getDefiningOp<plan::WindowOp>()) {
-        Lifetime &life =
-            lifetimes.try_emplace(window.getBuffer(), span).first->second;
-        life = {std::min(life.begin, span.begin), std::max(life.end, span.end)};
-      }
+  for (auto [step, span] : llvm::zip(getSteps(plan), findSpans(plan)))
+    for (plan::Touch touch : plan::getTouches(&step)) {
+      Lifetime &life =
+          lifetimes.try_emplace(touch.window.getBuffer(), span).first->second;
+      life = {std::min(life.begin, span.begin), std::max(life.end, span.end)};
+    }
   return lifetimes;
 }
 
@@ -101,15 +109,19 @@ int64_t heddle::estimateSlot(Value buffer, func::FuncOp plan) {
       estimate(plan::getBytes(buffer), plan), plan::kArenaAlignment));
 }
 
-int64_t heddle::estimateArena(func::FuncOp plan) {
+llvm::SmallMapVector<StringRef, int64_t, 2>
+heddle::measureArenas(func::FuncOp plan, ArrayRef<int64_t> symbols) {
   DenseMap<Value, int64_t> ends;
-  int64_t arena = 0;
+  llvm::SmallMapVector<StringRef, int64_t, 2> arenas;
   for (auto slot : plan.getOps<plan::SlotOp>()) {
     int64_t start = 0;
     for (Value lower : slot.getAbove())
       start = std::max(start, ends[lower]);
-    ends[slot] = start + estimateSlot(slot, plan);
+    ends[slot] = static_cast<int64_t>(
+        llvm::alignTo(start + estimate(plan::getBytes(slot), symbols),
+                      plan::kArenaAlignment));
+    int64_t &arena = arenas[plan::getMemory(slot)];
     arena = std::max(arena, ends[slot]);
   }
-  return arena;
+  return arenas;
 }

@@ -6,6 +6,7 @@
 #include "Image.h"
 
 #include "Block/Block.h"
+#include "Coll/Coll.h"
 #include "Plan/Plan.h"
 #include "heddle/Report/Report.h"
 #include "heddle/Support/Kernel.h"
@@ -31,9 +32,10 @@ using namespace mlir;
 using namespace heddle;
 using llvm::Expected;
 
-constexpr StringRef kStageNames[] = {
-    "tile",  "block",   "thread", "llvm",  "asm",  "binary",  "report",
-    "image", "layouts", "svg",    "graph", "plan", "kernels", "bundle"};
+constexpr StringRef kStageNames[] = {"tile",    "block",  "thread", "llvm",
+                                     "asm",     "binary", "report", "image",
+                                     "layouts", "svg",    "graph",  "plan",
+                                     "kernels", "bundle", "summary"};
 
 std::vector<Target> Target::getAll() {
   std::vector<Target> targets{{"cpu"}};
@@ -72,10 +74,10 @@ Expected<Stage> heddle::parseStage(StringRef name) {
 void heddle::registerDialects(DialectRegistry &registry) {
   registry.insert<layout::LayoutDialect, tile::TileDialect, block::BlockDialect,
                   simt::SimtDialect, ampere::AmpereDialect, cdna::CdnaDialect,
-                  hopper::HopperDialect, graph::GraphDialect, plan::PlanDialect,
-                  arith::ArithDialect, func::FuncDialect, math::MathDialect,
-                  scf::SCFDialect, ub::UBDialect, LLVM::LLVMDialect,
-                  NVVM::NVVMDialect, ROCDL::ROCDLDialect>();
+                  hopper::HopperDialect, graph::GraphDialect, coll::CollDialect,
+                  plan::PlanDialect, arith::ArithDialect, func::FuncDialect,
+                  math::MathDialect, scf::SCFDialect, ub::UBDialect,
+                  LLVM::LLVMDialect, NVVM::NVVMDialect, ROCDL::ROCDLDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);

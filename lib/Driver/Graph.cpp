@@ -12,7 +12,8 @@ using namespace mlir;
 using namespace heddle;
 
 constexpr Stage kGraphStages[] = {Stage::Graph,  Stage::Plan,   Stage::Kernels,
-                                  Stage::Bundle, Stage::Report, Stage::Svg};
+                                  Stage::Bundle, Stage::Report, Stage::Summary,
+                                  Stage::Svg};
 
 LogicalResult heddle::checkGraphStage(Stage stage, MLIRContext &context) {
   if (llvm::is_contained(kGraphStages, stage))
@@ -23,41 +24,84 @@ LogicalResult heddle::checkGraphStage(Stage stage, MLIRContext &context) {
          << (stage == Stage::Asm ? "; none is the default, so name one" : "");
 }
 
-static std::string listKernels(ArrayRef<ModuleOp> kernels) {
+/// Calls `visit` with each kernel, and whether it runs on the host.
+static void forEachKernel(ArrayRef<ModuleOp> plans,
+                          function_ref<void(ModuleOp, bool)> visit) {
+  for (ModuleOp module : plans) {
+    DenseSet<StringAttr> onHost = plan::findHostKernels(module);
+    for (auto kernel : module.getOps<ModuleOp>())
+      visit(kernel, onHost.contains(kernel.getSymNameAttr()));
+  }
+}
+
+static std::string listKernels(ArrayRef<ModuleOp> plans) {
   llvm::json::Array list;
-  for (ModuleOp kernel : kernels) {
+  forEachKernel(plans, [&](ModuleOp kernel, bool isOnHost) {
     StringRef name = kernel.getSymName().value_or("");
     OwningOpRef<ModuleOp> alone = kernel.clone();
     alone->removeSymNameAttr();
-    list.push_back(llvm::json::Object{{"name", llvm::json::isUTF8(name)
-                                                   ? name.str()
-                                                   : llvm::json::fixUTF8(name)},
-                                      {"ir", printModule(*alone)}});
-  }
+    llvm::json::Object entry{{"name", llvm::json::isUTF8(name)
+                                          ? name.str()
+                                          : llvm::json::fixUTF8(name)},
+                             {"ir", printModule(*alone)}};
+    if (isOnHost)
+      entry["target"] = "cpu";
+    list.push_back(std::move(entry));
+  });
   return llvm::formatv("{0:2}\n", llvm::json::Value(std::move(list)));
+}
+
+static FailureOr<SmallVector<CompiledPlan>>
+compilePlans(ArrayRef<ModuleOp> plans, CompileOptions options) {
+  DenseMap<Operation *, std::string> imageOf;
+  for (bool forHost : {false, true}) {
+    SmallVector<ModuleOp> kernels;
+    forEachKernel(plans, [&](ModuleOp kernel, bool isOnHost) {
+      if (isOnHost == forHost)
+        kernels.push_back(kernel);
+    });
+    if (kernels.empty())
+      continue;
+    if (forHost)
+      options.target = {"cpu"};
+    FailureOr<std::vector<std::string>> images =
+        compileKernels(kernels, options);
+    if (failed(images))
+      return failure();
+    for (auto [kernel, image] : llvm::zip(kernels, *images))
+      imageOf[kernel] = std::move(image);
+  }
+  SmallVector<CompiledPlan> compiled;
+  for (ModuleOp module : plans) {
+    compiled.push_back({module, {}});
+    for (auto kernel : module.getOps<ModuleOp>())
+      compiled.back().images.push_back(std::move(imageOf[kernel]));
+  }
+  return compiled;
 }
 
 FailureOr<std::string> heddle::emitGraph(ModuleOp module,
                                          const llvm::SourceMgr &sources,
                                          const CompileOptions &options) {
-  auto kernels = llvm::to_vector(module.getOps<ModuleOp>());
+  SmallVector<ModuleOp> plans = getPlans(module);
   switch (options.stage) {
   case Stage::Kernels:
-    return listKernels(kernels);
+    return listKernels(plans);
   case Stage::Report:
-    return report::describePlan(module, options.target.name, sources);
+    return report::describePlan(plans, options.target.name, sources);
+  case Stage::Summary:
+    return report::summarizePlan(plans);
   case Stage::Svg:
-    return report::drawPlan(module);
+    return report::drawPlan(plans);
   case Stage::Bundle:
     break;
   default:
     return printModule(module);
   }
-  FailureOr<std::vector<std::string>> images = compileKernels(kernels, options);
-  if (failed(images))
+  FailureOr<SmallVector<CompiledPlan>> compiled = compilePlans(plans, options);
+  if (failed(compiled))
     return failure();
-  llvm::Expected<std::string> bundle =
-      buildBundle(module, *images, options.target);
+  llvm::Expected<std::string> bundle = buildBundle(*compiled, options.target);
   if (!bundle)
     return emitError(module.getLoc(), llvm::toString(bundle.takeError()));
   return std::move(*bundle);

@@ -9,6 +9,12 @@ namespace heddle {
 
 std::string printModule(mlir::ModuleOp module, bool withLocations = true);
 
+/// The module of each stage of a pipeline, or else `module` itself.
+llvm::SmallVector<mlir::ModuleOp> getPlans(mlir::ModuleOp module);
+
+/// Runs `passes` on each of those.
+std::unique_ptr<mlir::Pass> createEachStagePass(mlir::OpPassManager passes);
+
 /// Fails with an error if only kernels have `stage`.
 mlir::LogicalResult checkGraphStage(Stage stage, mlir::MLIRContext &context);
 
@@ -22,10 +28,14 @@ mlir::FailureOr<std::vector<std::string>>
 compileKernels(llvm::ArrayRef<mlir::ModuleOp> kernels,
                const CompileOptions &options);
 
-/// The bytes of a runtime/Bundle.fbs, from a plan and the images of its
-/// kernels.
-llvm::Expected<std::string> buildBundle(mlir::ModuleOp module,
-                                        llvm::ArrayRef<std::string> images,
+/// A plan, and the images of its kernels.
+struct CompiledPlan {
+  mlir::ModuleOp module;
+  std::vector<std::string> images;
+};
+
+/// The bytes of a runtime/Bundle.fbs.
+llvm::Expected<std::string> buildBundle(llvm::ArrayRef<CompiledPlan> stages,
                                         const Target &target);
 
 } // namespace heddle

@@ -3,6 +3,7 @@
 #include "heddle-c/Compiler.h"
 #include "heddle/Driver/Compiler.h"
 #include "heddle/Target/Passes.h"
+#include "heddle/Transforms/Coll/Passes.h"
 #include "heddle/Transforms/Graph/Passes.h"
 #include "heddle/Transforms/Passes.h"
 #include "heddle/Transforms/Plan/Passes.h"
@@ -44,7 +45,7 @@ struct Flags {
       cl::desc(
           "tile, block, thread, llvm, asm (the default), binary, report, "
           "image or layouts; or svg, which draws the layout that is the input. "
-          "For a graph: graph, plan, kernels, bundle, report or svg"),
+          "For a graph: graph, plan, kernels, bundle, report, summary or svg"),
       cl::cat(category)};
   cl::opt<bool> report{"report", cl::desc("Short for --emit=report"),
                        cl::cat(category)};
@@ -147,6 +148,7 @@ int heddle::kernelOptMain(int argc, char **argv) {
       option->setHiddenFlag(cl::Hidden);
   heddle::registerTransformsPasses();
   registerGraphPasses();
+  registerCollPasses();
   registerPlanPasses();
   registerTargetPasses();
   registerCanonicalizerPass();

@@ -4,6 +4,7 @@ target_sources(HeddleCompiler PRIVATE
   DrawPlan.cpp
   Lowered.cpp
   Picture.cpp
+  PlanFigures.cpp
   PlanWords.cpp
   Print.cpp
   PrintPlan.cpp
@@ -11,5 +12,6 @@ target_sources(HeddleCompiler PRIVATE
   ReadBlock.cpp
   ReadTile.cpp
   Require.cpp
+  SummarizePlan.cpp
   Usage.cpp
   Words.cpp)

@@ -7,12 +7,14 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "PlanFigures.h"
 #include "PlanWords.h"
 
 #include "heddle/Report/Plan.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
 
 #include <map>
 #include <set>
@@ -26,7 +28,8 @@ constexpr int64_t kMargin = 16, kLetterWidth = 8, kLineHeight = 16,
                   kPadding = 8, kGap = 20, kLayerGap = 44, kLaneWidth = 7;
 constexpr size_t kMaxLetters = 44, kMaxOps = 12;
 constexpr StringLiteral kArgumentColour = "#f0f0f0", kResultColour = "#d2eecd",
-                        kStreamColours[] = {"#cfe3f7", "#fde0c2"};
+                        kStreamColours[] = {"#cfe3f7", "#fde0c2"},
+                        kHostColour = "#f7f1c0", kFlightColour = "#e6d5f5";
 
 namespace {
 struct Box {
@@ -46,15 +49,9 @@ struct Layer {
 
 class Drawing {
 public:
-  explicit Drawing(func::FuncOp plan) {
-    for (auto [index, launch] : llvm::enumerate(plan.getOps<plan::LaunchOp>()))
-      addLaunch(launch, index + 1);
-    for (Value result : plan.front().getTerminator()->getOperands())
-      add({kResultColour,
-           getBufferName(result),
-           {},
-           {describeBuffer(result)},
-           writers.lookup(result)});
+  explicit Drawing(ArrayRef<ModuleOp> modules) {
+    for (ModuleOp module : modules)
+      addPlan(graph::getFunction(module));
     assignLayers();
     place();
   }
@@ -77,7 +74,45 @@ public:
   }
 
 private:
+  /// Each stage stands below the last.
+  void addPlan(func::FuncOp plan) {
+    for (const Box &box : boxes)
+      firstLayer = std::max(firstLayer, box.layer + 1);
+    addMemory(plan);
+    size_t launches = 0;
+    for (Operation &op : plan.getOps())
+      if (auto launch = dyn_cast<plan::LaunchOp>(op))
+        addLaunch(launch, ++launches);
+      else if (auto start = dyn_cast<plan::StartOp>(op))
+        addFlight(start);
+    for (auto [index, result] :
+         llvm::enumerate(plan.front().getTerminator()->getOperands()))
+      if (!plan::isAbsent(plan.getResultAttrDict(index), plan))
+        add({kResultColour,
+             getBufferName(result),
+             {},
+             {describeBuffer(result)},
+             writers.lookup(result)});
+  }
+
+  /// The most that any rank needs of each memory.
+  void addMemory(func::FuncOp plan) {
+    llvm::MapVector<StringRef, int64_t> peaks;
+    for (const RankGroup &group : measureRanks(plan))
+      for (const Tier &tier : group.footprint)
+        peaks[tier.memory] = std::max(peaks[tier.memory], tier.getTotal());
+    if (!coll::getMesh(plan) && peaks.size() == 1)
+      return;
+    Box box{"white", plan::getStage(plan)
+                         ? "peak memory of stage " + describeStage(plan)
+                         : "peak memory"};
+    for (auto [memory, bytes] : peaks)
+      box.ops.push_back(formatv("{0:N} bytes: {1}", bytes, memory));
+    add(std::move(box));
+  }
+
   unsigned add(Box box) {
+    box.layer = firstLayer;
     for (unsigned source : box.sources)
       box.layer = std::max(box.layer, boxes[source].layer + 1);
     boxes.push_back(std::move(box));
@@ -85,7 +120,8 @@ private:
   }
 
   void addLaunch(plan::LaunchOp launch, size_t number) {
-    Box box{kStreamColours[launch.getStream() != 0],
+    Box box{launch.getHost() ? kHostColour
+                             : kStreamColours[launch.getStream() != 0],
             formatv("{0}. {1}", number, launch.getKernel()),
             describeFused(launch)};
     if (box.ops.size() > kMaxOps) {
@@ -93,9 +129,24 @@ private:
           formatv("and {0} more", box.ops.size() - kMaxOps + 1);
       box.ops.truncate(kMaxOps);
     }
-    llvm::SmallSetVector<Value, 4> written;
-    for (auto [operand, input] : llvm::enumerate(launch.getInputs())) {
-      plan::WindowOp window = launch.getWindow(operand);
+    addStep(std::move(box), launch);
+  }
+
+  void addFlight(plan::StartOp start) {
+    Box box{kFlightColour,
+            describeMovement(start),
+            {formatv("{0:N} bytes", countBytes(start))}};
+    if (!start.getCause().empty())
+      box.ops.push_back(start.getCause().str());
+    if (auto [file, line] = getPlace(start.getLoc()); line)
+      box.ops.push_back(
+          formatv("{0}:{1}", llvm::sys::path::filename(file), line));
+    addStep(std::move(box), start);
+  }
+
+  void addStep(Box box, Operation *step) {
+    for (Value input : step->getOperands()) {
+      auto window = input.getDefiningOp<plan::WindowOp>();
       Value buffer = window ? window.getBuffer() : input;
       if (isa<BlockArgument>(buffer) && !writers.contains(buffer))
         writers[buffer].insert(add({kArgumentColour,
@@ -103,9 +154,11 @@ private:
                                     {},
                                     {describeBuffer(buffer)}}));
       box.sources.insert_range(writers.lookup(buffer));
-      if (launch.isWritten(operand) && written.insert(buffer))
-        box.tensors.push_back("\u2192 " + describeBuffer(buffer));
     }
+    llvm::SmallSetVector<Value, 4> written;
+    for (auto [window, isWritten] : plan::getTouches(step))
+      if (isWritten && written.insert(window.getBuffer()))
+        box.tensors.push_back("\u2192 " + describeBuffer(window.getBuffer()));
     unsigned index = add(std::move(box));
     for (Value buffer : written)
       (writers[buffer] = {}).insert(index);
@@ -259,12 +312,12 @@ private:
   std::vector<Layer> layers;
   /// The box that last wrote each buffer.
   DenseMap<Value, llvm::SmallSetVector<unsigned, 4>> writers;
-  int64_t right = 0;
+  int64_t firstLayer = 0, right = 0;
   std::string body;
   llvm::raw_string_ostream out{body};
 };
 } // namespace
 
-std::string report::drawPlan(ModuleOp module) {
-  return Drawing(graph::getFunction(module)).draw();
+std::string report::drawPlan(ArrayRef<ModuleOp> modules) {
+  return Drawing(modules).draw();
 }

@@ -1,6 +1,7 @@
 //===- PlanWords.cpp - A plan in the words of a graph's author ------------===//
 
 #include "PlanWords.h"
+#include "PlanFigures.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -35,4 +36,24 @@ SmallVector<std::string> report::describeFused(plan::LaunchOp launch) {
     ops.push_back(toPrintable(name) +
                   (count > 1 ? formatv(" ({0} times)", count).str() : ""));
   return ops;
+}
+
+std::string report::describeMovement(plan::StartOp start) {
+  if (start.getKind() == plan::Movement::Transfer) {
+    auto [from, to] = getRoute(start);
+    return formatv("transfer from {0} to {1}", toPrintable(from),
+                   toPrintable(to));
+  }
+  std::string text = stringifyEnum(start.getKind()).str();
+  llvm::replace(text, '_', '-');
+  return text + " over " +
+         toPrintable(
+             llvm::join(start.getOver().getAsValueRange<StringAttr>(), ", "));
+}
+
+std::string report::describeStage(func::FuncOp plan) {
+  coll::StageAttr stage = plan::getStage(plan);
+  return stage ? formatv("{0} = {1}", toPrintable(stage.getAxis()),
+                         stage.getIndex())
+               : std::string();
 }

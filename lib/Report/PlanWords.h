@@ -18,6 +18,12 @@ std::string getBufferName(mlir::Value buffer);
 /// The ops that a launch computes, such as "add" and "multiply (3 times)".
 llvm::SmallVector<std::string> describeFused(plan::LaunchOp launch);
 
+/// Such as "all-reduce over dp, tp" or "transfer from device to host".
+std::string describeMovement(plan::StartOp start);
+
+/// Such as "pp = 1"; empty without a pipeline.
+std::string describeStage(mlir::func::FuncOp plan);
+
 } // namespace heddle::report
 
 #endif // HEDDLE_REPORT_PLANWORDS_H

@@ -1,10 +1,12 @@
 //===- PrintPlan.cpp - A graph's report as text ---------------------------===//
 
+#include "PlanFigures.h"
 #include "PlanWords.h"
 
 #include "heddle/Analysis/Buffers.h"
 #include "heddle/Report/Plan.h"
 
+#include <map>
 #include <numeric>
 
 using namespace mlir;
@@ -13,13 +15,12 @@ using namespace heddle::report;
 using llvm::formatv;
 
 namespace {
-/// The buffers that a launch reads or writes, and the bytes of its windows.
+/// The buffers that a step reads or writes, and the bytes of its windows.
 struct Traffic {
-  Traffic(plan::LaunchOp launch, bool written) {
-    auto plan = launch->getParentOfType<func::FuncOp>();
-    for (unsigned operand : llvm::seq(launch.getNumOperands())) {
-      plan::WindowOp window = launch.getWindow(operand);
-      if (!window || launch.isWritten(operand) != written)
+  Traffic(Operation *step, bool written) {
+    auto plan = step->getParentOfType<func::FuncOp>();
+    for (auto [window, isWritten] : plan::getTouches(step)) {
+      if (isWritten != written)
         continue;
       graph::Size seen =
           plan::getElementBytes(window.getType().getElementType());
@@ -41,30 +42,50 @@ struct Traffic {
 
 class Printer {
 public:
-  Printer(ModuleOp module, const llvm::SourceMgr &sources)
-      : plan(graph::getFunction(module)), lines(sources),
+  Printer(ModuleOp module, SourceLines &lines)
+      : plan(graph::getFunction(module)), lines(lines),
         launches(llvm::to_vector(plan.getOps<plan::LaunchOp>())) {
     for (plan::LaunchOp launch : launches)
       ++sharers[launch.getKernelAttr()];
   }
 
   std::string print(StringRef target) {
-    out << formatv("graph {0} for {1}: {2} of {3}\n",
-                   toPrintable(plan.getSymName()), target,
-                   launches.size() == 1
-                       ? "1 launch"
-                       : formatv("{0} launches", launches.size()).str(),
-                   describeCount(sharers.size(), "kernel"));
+    out << formatv(
+        "graph {0} for {1}{2}: {3} of {4}\n", toPrintable(plan.getSymName()),
+        target, plan::getStage(plan) ? ", stage " + describeStage(plan) : "",
+        launches.size() == 1 ? "1 launch"
+                             : formatv("{0} launches", launches.size()).str(),
+        describeCount(sharers.size(), "kernel"));
     printSymbols();
     printMemory();
-    for (auto [index, launch] : llvm::enumerate(launches))
-      printLaunch(launch, index + 1);
+    printTotals();
+    printRanks();
+    size_t number = 0;
+    for (Operation &op : plan.getOps())
+      if (auto launch = dyn_cast<plan::LaunchOp>(op))
+        printLaunch(launch, ++number);
+      else if (auto start = dyn_cast<plan::StartOp>(op))
+        printStart(start, number);
+      else if (auto finish = dyn_cast<plan::FinishOp>(op))
+        printFinish(finish, number);
     return text;
   }
 
 private:
   void printSymbols() {
     ArrayRef<int64_t> typical = graph::getTypicalValues(plan);
+    if (std::optional<unsigned> first = coll::getFirstCoordinate(plan)) {
+      coll::MeshAttr mesh = coll::getMesh(plan);
+      out << "mesh: ";
+      llvm::interleaveComma(
+          llvm::seq(mesh.getAxes().size()), out, [&](size_t axis) {
+            out << formatv("{0} = {1} (s{2})",
+                           toPrintable(mesh.getAxes()[axis]),
+                           mesh.getExtents()[axis], *first + axis);
+          });
+      out << "; bytes and blocks are for the first rank\n";
+      typical = typical.take_front(*first);
+    }
     if (typical.empty())
       return;
     out << "bytes and blocks are for ";
@@ -74,11 +95,16 @@ private:
     out << "\n";
   }
 
+  static bool isInArena(Value buffer) {
+    return buffer.getDefiningOp<plan::SlotOp>() &&
+           plan::getMemory(buffer) == plan::kDevice;
+  }
+
   /// The most bytes of the arena that are in use at once.
   int64_t findPeak() {
-    std::vector<int64_t> changes(launches.size() + 1);
+    std::vector<int64_t> changes(plan.front().getOperations().size());
     for (auto [buffer, lifetime] : findLifetimes(plan)) {
-      if (!buffer.getDefiningOp<plan::SlotOp>())
+      if (!isInArena(buffer))
         continue;
       changes[lifetime.begin] += estimateSlot(buffer, plan);
       changes[lifetime.end] -= estimateSlot(buffer, plan);
@@ -97,13 +123,63 @@ private:
                    written);
     out << formatv(
         "arena: {0:N} bytes for {1}; at most {2:N} are in use at once\n",
-        estimateArena(plan),
-        describeCount(llvm::range_size(plan.getOps<plan::SlotOp>()), "tensor"),
+        measureArenas(plan, graph::getTypicalValues(plan))
+            .lookup(plan::kDevice),
+        describeCount(llvm::count_if(plan.getOps<plan::SlotOp>(), isInArena),
+                      "tensor"),
         findPeak());
     if (int64_t count = llvm::range_size(plan.getOps<plan::BorrowOp>()))
       out << formatv(
           "results and donated arguments hold {0} while they are idle\n",
           describeCount(count, "more tensor"));
+  }
+
+  void printTotals() {
+    llvm::MapVector<std::string, std::pair<int64_t, int64_t>,
+                    std::map<std::string, unsigned>>
+        totals;
+    for (auto start : plan.getOps<plan::StartOp>()) {
+      auto &[count, bytes] = totals[describeMovement(start)];
+      ++count;
+      bytes += countBytes(start);
+    }
+    for (const auto &[kind, total] : totals)
+      out << formatv("{0}: {1}, {2:N} bytes\n", kind,
+                     describeCount(total.first, "time"), total.second);
+  }
+
+  /// Such as "dp 0-1, tp 3".
+  std::string describeBox(const RankBox &box) {
+    SmallVector<std::string> words;
+    for (auto [axis, range] : llvm::zip(coll::getMesh(plan).getAxes(), box))
+      words.push_back(
+          formatv("{0} {1}", toPrintable(axis), range.min).str() +
+          (range.count() > 1 ? formatv("-{0}", range.max).str() : ""));
+    return llvm::join(words, ", ");
+  }
+
+  void printRanks() {
+    for (const auto &[footprint, boxes] : measureRanks(plan)) {
+      if (boxes[0].empty() && footprint.size() == 1)
+        return;
+      out << "peak memory";
+      if (!boxes[0].empty())
+        out << formatv(
+            " of {0} ({1})",
+            describeCount(llvm::sum_of(llvm::map_range(boxes, countRanks)),
+                          "rank"),
+            llvm::join(llvm::map_to_vector(boxes,
+                                           [&](const RankBox &box) {
+                                             return describeBox(box);
+                                           }),
+                       "; "));
+      out << ":\n";
+      for (const Tier &tier : footprint)
+        out << formatv("  {0}: {1:N} bytes: arguments {2:N}, results {3:N}, "
+                       "arena {4:N}\n",
+                       toPrintable(tier.memory), tier.getTotal(),
+                       tier.arguments, tier.results, tier.arena);
+    }
   }
 
   /// Temporaries are numbered as they first appear.
@@ -126,22 +202,52 @@ private:
     out << "\n";
   }
 
-  void printLaunch(plan::LaunchOp launch, size_t number) {
-    out << formatv(
-        "\nlaunch {0}: {1}, {2}", number, toPrintable(launch.getKernel()),
-        describeCount(estimate(graph::product(launch.getGrid()), plan),
-                      "block"));
-    if (launch.getStream())
-      out << ", on stream " << launch.getStream();
-    if (unsigned count = sharers[launch.getKernelAttr()]; count > 1)
-      out << formatv(" ({0} launches share this kernel)", count);
-    out << "\n";
-    if (Place place = getPlace(launch.getLoc()); place.second) {
+  void printPlace(Location loc) {
+    if (Place place = getPlace(loc); place.second) {
       std::string line = lines.get(place);
       out << formatv("  {0}:{1}:{2}{3}\n",
                      toPrintable(place.first, place.first.size()), place.second,
                      line.empty() ? "" : " ", line);
     }
+  }
+
+  void printStart(plan::StartOp start, size_t launched) {
+    size_t number = flights.size() + 1;
+    flights[start] = {number, launched};
+    out << formatv("\nstart {0}: {1}", number, describeMovement(start));
+    if (!start.getPeers().empty())
+      out << (start.getKind() == plan::Movement::Receive ? " from " : " to ")
+          << toPrintable(
+                 formatv("{0:$[, ]}", llvm::make_range(start.getPeers().begin(),
+                                                       start.getPeers().end()))
+                     .str());
+    out << formatv(", {0:N} bytes\n", countBytes(start));
+    printPlace(start.getLoc());
+    if (!start.getCause().empty())
+      out << "  cause: " << toPrintable(start.getCause(), 400) << "\n";
+    printTraffic("reads", Traffic(start, false));
+    printTraffic("writes", Traffic(start, true));
+  }
+
+  void printFinish(plan::FinishOp finish, size_t launched) {
+    auto [number, before] = flights.lookup(finish.getFlight());
+    out << formatv("\nwait for {0}, after {1} launch{2} beside it\n", number,
+                   launched - before, launched - before == 1 ? "" : "es");
+  }
+
+  void printLaunch(plan::LaunchOp launch, size_t number) {
+    out << formatv(
+        "\nlaunch {0}: {1}, {2}", number, toPrintable(launch.getKernel()),
+        describeCount(estimate(graph::product(launch.getGrid()), plan),
+                      "block"));
+    if (launch.getHost())
+      out << ", on the host";
+    if (launch.getStream())
+      out << ", on stream " << launch.getStream();
+    if (unsigned count = sharers[launch.getKernelAttr()]; count > 1)
+      out << formatv(" ({0} launches share this kernel)", count);
+    out << "\n";
+    printPlace(launch.getLoc());
     if (!launch.getFused().empty())
       out << "  computes " << llvm::join(describeFused(launch), ", ") << "\n";
     printTraffic("reads", Traffic(launch, false));
@@ -151,16 +257,24 @@ private:
   }
 
   func::FuncOp plan;
-  SourceLines lines;
+  SourceLines &lines;
   SmallVector<plan::LaunchOp> launches;
   DenseMap<Attribute, unsigned> sharers;
   DenseMap<Value, unsigned> temporaries;
+  /// Each one's number, and the launches before it.
+  DenseMap<Value, std::pair<size_t, size_t>> flights;
   std::string text;
   llvm::raw_string_ostream out{text};
 };
 } // namespace
 
-std::string report::describePlan(ModuleOp module, StringRef target,
+std::string report::describePlan(ArrayRef<ModuleOp> modules, StringRef target,
                                  const llvm::SourceMgr &sources) {
-  return Printer(module, sources).print(target);
+  SourceLines lines(sources);
+  return llvm::join(
+      llvm::map_to_vector(modules,
+                          [&](ModuleOp module) {
+                            return Printer(module, lines).print(target);
+                          }),
+      "\n");
 }

@@ -18,23 +18,27 @@ bool isDense(llvm::ArrayRef<graph::Size> shape,
 
 /// The typical value of a size, from 0 to 2^40, so that sums cannot overflow.
 int64_t estimate(const graph::Size &size, mlir::func::FuncOp plan);
+/// The same at other values.
+int64_t estimate(const graph::Size &size, llvm::ArrayRef<int64_t> symbols);
 
 /// Whether `buffer` is an allocation that the plan does not return.
 bool isTemporary(mlir::Value buffer);
 
-/// The launches from `begin` to before `end`, counted in the plan's order.
+/// The steps from `begin` to before `end`, counted in the plan's order.
 struct Lifetime {
   unsigned begin, end;
 };
 
-/// When each buffer that some launch touches is in use. If two lifetimes are
-/// apart, one's launches end before the other's start, whatever their streams.
+/// When each buffer that some step touches is in use. If two lifetimes are
+/// apart, one's steps end before the other's start, whatever their streams.
 llvm::MapVector<mlir::Value, Lifetime> findLifetimes(mlir::func::FuncOp plan);
 
-/// The bytes that `buffer` would take in the arena, and those of the arena, at
-/// the typical values.
+/// The bytes that `buffer` would take in an arena, at the typical values.
 int64_t estimateSlot(mlir::Value buffer, mlir::func::FuncOp plan);
-int64_t estimateArena(mlir::func::FuncOp plan);
+
+/// The bytes of the arena of each memory that has one.
+llvm::SmallMapVector<llvm::StringRef, int64_t, 2>
+measureArenas(mlir::func::FuncOp plan, llvm::ArrayRef<int64_t> symbols);
 
 } // namespace heddle
 

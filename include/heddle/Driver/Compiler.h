@@ -40,7 +40,8 @@ enum class Stage : uint8_t {
   Graph,
   Plan,
   Kernels,
-  Bundle
+  Bundle,
+  Summary
 };
 
 llvm::StringRef getName(Stage stage);

@@ -8,13 +8,19 @@
 
 namespace heddle::report {
 
-/// A plan's memory and each of its launches, as text. `sources` holds the
-/// graph's own text, to which locations may point.
-std::string describePlan(mlir::ModuleOp module, llvm::StringRef target,
+// Each takes a graph's plans: one for each stage of its pipeline, or just one.
+
+/// Their memory and each of their steps, as text. `sources` holds the graph's
+/// own text, to which locations may point.
+std::string describePlan(llvm::ArrayRef<mlir::ModuleOp> modules,
+                         llvm::StringRef target,
                          const llvm::SourceMgr &sources);
 
-/// Draws a plan's launches, and the tensors between them, as SVG.
-std::string drawPlan(mlir::ModuleOp module);
+/// Their collectives, their transfers and each rank's memory, as JSON.
+std::string summarizePlan(llvm::ArrayRef<mlir::ModuleOp> modules);
+
+/// Draws their steps, and the tensors between those, as SVG.
+std::string drawPlan(llvm::ArrayRef<mlir::ModuleOp> modules);
 
 } // namespace heddle::report
 

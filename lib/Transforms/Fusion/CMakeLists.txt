@@ -3,6 +3,7 @@ target_sources(HeddleCompiler PRIVATE
   Fuse.cpp
   KernelWriter.cpp
   LowerCall.cpp
+  LowerFlights.cpp
   LowerIndexing.cpp
   LowerReductions.cpp
   Materialize.cpp
@@ -11,6 +12,7 @@ target_sources(HeddleCompiler PRIVATE
   Schedule.cpp
   ShareStorage.cpp
   SplitReductions.cpp
+  StreamChunks.cpp
   Tensors.cpp
   Tiling.cpp
   WriteCall.cpp

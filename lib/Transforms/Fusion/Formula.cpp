@@ -1,6 +1,7 @@
 //===- Formula.cpp - Terms, and the loops around them ---------------------===//
 
 #include "Formula.h"
+#include "Schedule.h"
 
 using namespace mlir;
 using namespace heddle::fusion;
@@ -22,6 +23,15 @@ Formula Formula::load(Buffer *buffer, Type element, const Window &window) {
                            .element = element,
                            .buffer = buffer,
                            .access = access});
+}
+
+Formula Formula::span(Term::Kind kind, Buffer *buffer, const Size &offset,
+                      const Size &count) {
+  return {{{count}},
+          {{.kind = kind,
+            .element = buffer->type.getElementType(),
+            .buffer = buffer,
+            .access = Access{offset, {{1}}}}}};
 }
 
 //===----------------------------------------------------------------------===//
@@ -143,6 +153,20 @@ bool Formula::varies(unsigned loop) const {
   return llvm::any_of(terms, [&](const Term &term) {
     return term.access && term.access->steps[loop].moves();
   });
+}
+
+bool Formula::isFlat() const {
+  Formula flat = *this;
+  for (Loop &loop : flat.loops)
+    loop.dim = 0;
+  flat.coalesce();
+  return flat.loops.size() <= 1 &&
+         llvm::all_of(flat.terms, [](const Term &term) {
+           return !term.access ||
+                  llvm::all_of(term.access->steps, [](const Step &step) {
+                    return step == Step{0} || step == Step{1};
+                  });
+         });
 }
 
 void Formula::insertLoop(unsigned at, Loop loop) {

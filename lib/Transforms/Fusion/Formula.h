@@ -150,6 +150,10 @@ struct Formula {
   static Formula of(ArrayRef<Size> shape, Term term);
   static Formula load(Buffer *buffer, mlir::Type element, const Window &window);
 
+  /// A load or a store of elements that follow each other, in exactly one loop.
+  static Formula span(Term::Kind kind, Buffer *buffer, const Size &offset,
+                      const Size &count);
+
   unsigned getRoot() const { return terms.size() - 1; }
   bool is(Term::Kind kind) const {
     return terms.size() == 1 && terms[0].kind == kind;
@@ -161,6 +165,8 @@ struct Formula {
   bool isBounded(unsigned loop) const;
   /// Whether some term changes along a loop.
   bool varies(unsigned loop) const;
+  /// Whether one loop would do, along which each access stays or steps by 1.
+  bool isFlat() const;
   /// Whether `term` is a load that changes along every loop on which any does.
   bool isFull(const Term &term) const;
   /// The load that moves along the most elements, if there is one.

@@ -3,6 +3,7 @@
 #include "KernelWriter.h"
 #include "Lower.h"
 #include "Materialize.h"
+#include "Plan/Plan.h"
 #include "heddle/Transforms/Graph/Passes.h"
 
 namespace heddle {
@@ -23,16 +24,16 @@ namespace {
 /// Walks a graph in order, and gives each tensor a formula.
 class Fuser {
 public:
-  Fuser(func::FuncOp function, const Gpu *gpu, bool merges)
+  Fuser(func::FuncOp function, const Gpu *gpu, bool merges, int64_t chunk)
       : function(function), typical{graph::getTypicalValues(function)},
-        schedule(gpu, typical, merges), tensors(schedule),
+        schedule(gpu, typical, merges, chunk), tensors(schedule),
         demands(findDemands(function, typical)),
         results(function.getNumResults()) {}
 
   LogicalResult run() {
     for (BlockArgument argument : function.getArguments())
-      arguments.push_back(
-          schedule.addBuffer({graph::getType(argument), argument}));
+      arguments.push_back(schedule.addBuffer(
+          {graph::getType(argument), getMemory(argument), argument}));
     for (BlockArgument argument : function.getArguments()) {
       Buffer *buffer = findArgument(argument);
       Sizes strides =
@@ -48,18 +49,28 @@ public:
               : load(buffer, strides));
     }
     for (Operation &op : function.front().without_terminator()) {
-      if (!isa<graph::RuleOpInterface, graph::CallOp, graph::AfterOp>(op))
+      bool givesOne =
+          isa<graph::RuleOpInterface, graph::AfterOp, coll::KeepOp>(op);
+      if (!givesOne &&
+          !isa<graph::CallOp, coll::StartOpInterface, coll::DoneOp>(op))
         return op.emitOpError("must be gone before fusion");
-      if (!isa<graph::CallOp>(op) && isEmpty(op.getResult(0)))
+      if (givesOne && isEmpty(op.getResult(0)))
         define(op.getResult(0), getUndefined(op.getResult(0)));
       else
         llvm::TypeSwitch<Operation *>(&op)
             .Case([&](graph::CallOp call) { addCall(call); })
+            .Case([&](coll::StartOpInterface start) {
+              flights[start] = fusion::lower(tensors, start);
+            })
+            .Case([&](coll::DoneOp done) {
+              define(done.getResults(),
+                     fusion::lower(tensors, done, flights[done.getStart()]));
+            })
             .Case<graph::EmptyOp, graph::IndexOp, graph::MapOp, graph::ViewOp,
                   graph::ReshapeOp, graph::PadOp, graph::AfterOp>(
                 [&](auto each) { define(each, lower(each)); })
             .Case<graph::ReduceOp, graph::ContractOp, graph::GatherOp,
-                  graph::ScatterOp>(
+                  graph::ScatterOp, coll::KeepOp>(
                 [&](auto each) { define(each, fusion::lower(tensors, each)); });
       for (Value operand : op.getOperands())
         if (--remainingUses[operand] == 0)
@@ -102,8 +113,9 @@ private:
       if (!isa<func::ReturnOp>(use.getOwner()))
         continue;
       unsigned index = use.getOperandNumber();
-      results[index] = schedule.addBuffer(
-          {.type = graph::getType(tensor), .isDelivered = true});
+      results[index] = schedule.addBuffer({.type = graph::getType(tensor),
+                                           .memory = getMemory(tensor),
+                                           .isDelivered = true});
       Formula place;
       if (BlockArgument updated = graph::getUpdated(function, index)) {
         results[index]->argument = updated;
@@ -126,6 +138,11 @@ private:
       tensors.store(tensor, *why);
   }
 
+  void define(ValueRange outputs, ArrayRef<Formula> formulas) {
+    for (auto [tensor, formula] : llvm::zip(outputs, formulas))
+      define(tensor, formula);
+  }
+
   Formula lower(graph::EmptyOp op) { return getUndefined(op); }
 
   Formula lower(graph::IndexOp op) {
@@ -139,6 +156,10 @@ private:
   }
 
   Formula lower(graph::MapOp op) {
+    if (StringAttr memory = getMemory(op.getResult());
+        memory && plan::isDirectory(memory))
+      for (Value input : op.getInputs())
+        prepareChunks(tensors, input);
     Term map{Term::Map, getElement(op), {}, op};
     Formula formula = tensors.combine(
         op, llvm::to_vector(llvm::seq(op->getNumOperands())), map.operands);
@@ -178,10 +199,8 @@ private:
   void addCall(graph::CallOp op) {
     auto module =
         symbols.lookupNearestSymbolFrom<ModuleOp>(op, op.getKernelAttr());
-    for (auto [result, output] :
-         llvm::zip(op.getResults(),
-                   fusion::lower(tensors, op, graph::getFunction(module))))
-      define(result, output);
+    define(op.getResults(),
+           fusion::lower(tensors, op, graph::getFunction(module)));
   }
 
   Buffer *findArgument(BlockArgument argument) {
@@ -195,6 +214,7 @@ private:
   SymbolTableCollection symbols;
   DenseMap<Value, Demand> demands;
   DenseMap<Value, unsigned> remainingUses;
+  DenseMap<Operation *, Group *> flights;
   SmallVector<Buffer *> arguments, results;
   /// The results that update arguments, and where their values wait until then.
   SmallVector<std::pair<Value, unsigned>> updates;
@@ -212,7 +232,7 @@ struct Fuse : heddle::impl::FusePassBase<Fuse> {
           "fusion needs a graph, and a GPU's name or none");
       return signalPassFailure();
     }
-    if (failed(Fuser(function, gpu, merges).run()))
+    if (failed(Fuser(function, gpu, merges, std::max<int64_t>(chunk, 1)).run()))
       signalPassFailure();
   }
 };

@@ -10,7 +10,7 @@ static Type getTile(ArrayRef<int64_t> shape, Type element) {
   return shape.empty() ? element : RankedTensorType::get(shape, element);
 }
 
-static Type getStored(Type element) {
+Type fusion::getStored(Type element) {
   return element.isInteger(1) ? IntegerType::get(element.getContext(), 8)
                               : element;
 }

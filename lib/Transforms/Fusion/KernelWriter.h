@@ -8,6 +8,9 @@
 
 namespace heddle::fusion {
 
+/// Booleans are bytes in memory.
+mlir::Type getStored(mlir::Type element);
+
 /// A tile's place in the loops of a nest, and the terms that are known there.
 struct Frame {
   explicit Frame(const Formula &nest)
@@ -108,7 +111,7 @@ struct ViewUse {
 /// Rewrites a copy of the called kernel to take the writer's parameters.
 void writeCall(KernelWriter &writer, Group &group, mlir::func::FuncOp kernel);
 
-/// Replaces the body of a graph's function by the schedule's launches.
+/// Replaces the body of a graph's function by the schedule's steps.
 void writePlan(mlir::func::FuncOp function, Schedule &schedule,
                ArrayRef<Buffer *> results);
 

@@ -5,6 +5,8 @@
 
 #include "Tensors.h"
 
+#include "Coll/Coll.h"
+
 namespace heddle::fusion {
 
 inline mlir::Type getElement(mlir::Value tensor) {
@@ -22,6 +24,13 @@ Formula lower(Tensors &tensors, graph::GatherOp op);
 Formula lower(Tensors &tensors, graph::ScatterOp op);
 std::vector<Formula> lower(Tensors &tensors, graph::CallOp op,
                            mlir::func::FuncOp kernel);
+Formula lower(Tensors &tensors, coll::KeepOp op);
+std::vector<Formula> lower(Tensors &tensors, coll::DoneOp op, Group *start);
+/// This gives what its `coll.done` needs.
+Group *lower(Tensors &tensors, coll::StartOpInterface op);
+
+/// Makes a tensor fit to be read by a launch that the host runs in chunks.
+void prepareChunks(Tensors &tensors, mlir::Value tensor);
 
 /// Stores an operand, unless computing it in place of its loads `pays`. Even
 /// then it is stored if an earlier launch can do that.

@@ -81,7 +81,7 @@ std::vector<Formula> fusion::lower(Tensors &tensors, graph::CallOp op,
     }
     bool isNew = tensors[tensor].is(Term::Undefined);
     Formula &nest = group.nests.emplace_back(outputs.emplace_back(
-        isNew ? tensors.allocate(graph::getType(tensor),
+        isNew ? tensors.allocate(tensor,
                                  foreseeStrides(op.getResult(outputs.size())))
               : tensors.duplicate(tensor)));
     nest.flatten(getShape(tensor).size());

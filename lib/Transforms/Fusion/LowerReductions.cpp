@@ -15,7 +15,7 @@ static Formula addReduction(Tensors &tensors, graph::RuleOpInterface op,
                             Formula nest) {
   graph::Rule rule = op.getRule();
   Value result = op->getResult(0);
-  Formula place = tensors.allocate(graph::getType(result)), embedded = place;
+  Formula place = tensors.allocate(result), embedded = place;
   embed(embedded, getShape(result), rule.result, rule.getExtents(op));
   Tensors::addStore(nest, embedded);
   tensors.schedule.add(

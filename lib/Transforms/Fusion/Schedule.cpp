@@ -3,6 +3,8 @@
 #include "Schedule.h"
 #include "Tiling.h"
 
+#include "Plan/Plan.h"
+
 #include "llvm/Support/Path.h"
 
 using namespace mlir;
@@ -32,6 +34,13 @@ std::string fusion::getName(Operation *op) {
 void Group::explain(const Twine &reason) {
   if (!llvm::is_contained(reasons, reason.str()))
     reasons.push_back(reason.str());
+}
+
+bool Group::isStreamed() const {
+  return isOnHost && llvm::any_of(nests[0].terms, [](const Term &term) {
+           return (term.reads() || term.writes()) &&
+                  !(term.buffer->memory && term.buffer->memory == plan::kHost);
+         });
 }
 
 std::string Group::describe() const {
@@ -174,6 +183,12 @@ void Schedule::record(Group &group, Group &work) {
   });
 }
 
+void Schedule::putLast(Group &group) {
+  group.position = ++clock;
+  if (!flights.empty())
+    inFlight.push_back(&group);
+}
+
 bool Schedule::join(Group &group, Group &into, const Term &pivot) {
   bool isSibling = pivot.buffer->writer != &into;
   auto refuse = [&](StringRef why) {
@@ -181,6 +196,12 @@ bool Schedule::join(Group &group, Group &into, const Term &pivot) {
       group.explain("apart from " + into.describe() + ": " + why);
     return false;
   };
+  if (into.isFlight() || into.isOnHost != group.isOnHost)
+    return false;
+  // Only an epilogue gains more by leaving a flight than it would hide there.
+  if (flights.upper_bound(into.position) != flights.end() &&
+      (isSibling || group.kind != Group::Maps))
+    return refuse("it runs while a collective or a transfer does");
   if (into.kind == Group::Scatter)
     return refuse("a scatter's result is complete only when it ends");
   if (into.kind > Group::Reduction && (isSibling || group.kind != Group::Maps))
@@ -192,6 +213,8 @@ bool Schedule::join(Group &group, Group &into, const Term &pivot) {
   });
   if (mustWait && into.hasDependents)
     return refuse("it also needs the result of a later launch");
+  if (mustWait && into.fillsFlight)
+    return refuse("that launch runs while a collective or a transfer does");
 
   auto isMatch = [&](const Term &term) {
     return term.buffer == pivot.buffer &&
@@ -221,9 +244,13 @@ bool Schedule::join(Group &group, Group &into, const Term &pivot) {
     std::swap(merged, *nest);
     return refuse("the launch would read what it writes");
   }
+  if (into.isStreamed() && !nest->isFlat()) {
+    std::swap(merged, *nest);
+    return refuse("the launch could not run in chunks");
+  }
   into.kind = kind;
   if (mustWait)
-    into.position = ++clock;
+    putLast(into);
   record(into, group);
   return true;
 }
@@ -261,10 +288,26 @@ void Schedule::add(Group work) {
   if (join(work))
     return;
   Group &group = groups.emplace_back(std::move(work));
-  if (group.kind != Group::Call)
+  if (group.isGenerated())
     normalize(group.nests[0], typical);
-  group.position = ++clock;
+  putLast(group);
   record(group, group);
+}
+
+Group *Schedule::start(Operation *op, SmallVector<Formula, 1> spans) {
+  add({Group::Start, op, std::move(spans)});
+  flights.insert(clock);
+  return &groups.back();
+}
+
+void Schedule::end(Group *start) {
+  while (!inFlight.empty() && inFlight.back()->position > start->position)
+    inFlight.pop_back_val()->fillsFlight = true;
+  flights.erase(start->position);
+  add({.kind = Group::Done,
+       .op = start->op,
+       .nests = start->nests,
+       .start = start});
 }
 
 /// Makes maps of a group whose reductions turned out to be dead, unless some of
@@ -294,11 +337,12 @@ SmallVector<Group *> Schedule::finish() {
              (term.buffer->isDelivered || read.contains(term.buffer));
     };
     for (Formula &nest : group->nests)
-      if (group->kind != Group::Call)
+      if (group->isGenerated())
         nest.prune(isNeeded);
       else if (nest.has(Term::Given) && llvm::any_of(nest.terms, isNeeded))
         nest.prune(isNeeded);
-    if (group->kind != Group::Call && group->nests[0].terms.empty())
+    // A flight stays even if nothing here needs it: another stage may.
+    if (group->isGenerated() && group->nests[0].terms.empty())
       continue;
     if (group->kind == Group::Reduction)
       forgetReductions(*group, typical);
@@ -313,8 +357,11 @@ SmallVector<Group *> Schedule::finish() {
   }
   std::ranges::reverse(live);
   shareStorage(live);
-  llvm::erase_if(live, [](Group *group) {
-    return group->kind != Group::Call && group->nests[0].terms.empty();
-  });
-  return live;
+  SmallVector<Group *> steps;
+  for (Group *group : live)
+    if (group->isStreamed())
+      llvm::append_range(steps, stream(*group));
+    else if (!group->isGenerated() || !group->nests[0].terms.empty())
+      steps.push_back(group);
+  return steps;
 }

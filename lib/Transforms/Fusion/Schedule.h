@@ -7,6 +7,7 @@
 #include "heddle/Target/Gpu.h"
 
 #include <deque>
+#include <set>
 
 namespace heddle::fusion {
 
@@ -15,6 +16,8 @@ struct Group;
 /// The memory of one value. Several may come to share a `host`.
 struct Buffer {
   graph::TensorType type;
+  /// "host" or a directory; null for the device.
+  mlir::StringAttr memory = nullptr;
   /// The function's argument, of which this is the old or the new contents.
   mlir::Value argument = nullptr;
   /// For its new contents, the buffer of the old ones.
@@ -32,21 +35,42 @@ struct Buffer {
   Buffer *getHost() { return host ? host = host->getHost() : this; }
 };
 
-/// What becomes one launch.
+/// What becomes one step: a launch, or an end of a flight, which is a
+/// collective or a transfer.
 struct Group {
-  enum Kind : uint8_t { Maps, Reduction, Contraction, Scatter, Call };
+  enum Kind : uint8_t {
+    Maps,
+    Reduction,
+    Contraction,
+    Scatter,
+    Call,
+    Start,
+    Done
+  };
 
   Kind kind;
   /// The op that began it.
   mlir::Operation *op;
   /// One nest of loops; for a call, one for each operand. That is a load or a
   /// store where the kernel gets a window, and otherwise a prologue or an
-  /// epilogue, which starts from what is `Given`.
+  /// epilogue, which starts from what is `Given`. Both ends of a flight load a
+  /// span of each source, and store one of each target.
   SmallVector<Formula, 1> nests;
   /// Why it stands apart from its neighbours.
   SmallVector<std::string> reasons = {};
   unsigned position = 0;
   bool hasDependents = false;
+  /// It lies between the two ends of a flight, which it hides.
+  bool fillsFlight = false;
+  bool isOnHost = false;
+  /// For a `Done`, its `Start`.
+  Group *start = nullptr;
+
+  /// Whether its kernel is generated from its one nest.
+  bool isGenerated() const { return kind < Call; }
+  bool isFlight() const { return kind > Call; }
+  /// Whether it runs on the host, and reaches other memory than the host's.
+  bool isStreamed() const;
 
   template <typename Visit>
   void forEachTerm(Visit visit) {
@@ -64,8 +88,8 @@ std::string getName(mlir::Operation *op);
 
 class Schedule {
 public:
-  Schedule(const Gpu *gpu, Typical typical, bool merges)
-      : gpu(gpu), typical(typical), merges(merges) {}
+  Schedule(const Gpu *gpu, Typical typical, bool merges, int64_t chunk)
+      : gpu(gpu), typical(typical), merges(merges), chunk(chunk) {}
 
   Buffer *addBuffer(Buffer buffer) {
     return &buffers.emplace_back(std::move(buffer));
@@ -76,6 +100,9 @@ public:
   void add(Group group);
   /// The same, but adds nothing if it cannot.
   bool join(Group &group);
+  /// Adds the start of a flight for `op`, or the end of one.
+  Group *start(mlir::Operation *op, SmallVector<Formula, 1> spans);
+  void end(Group *start);
 
   /// The groups in order, without needless stores. Buffers then have their
   /// hosts.
@@ -84,17 +111,26 @@ public:
   const Gpu *const gpu;
   const Typical typical;
   const bool merges;
+  /// The most elements that the host streams at once.
+  const int64_t chunk;
 
 private:
   void record(Group &group, Group &work);
+  void putLast(Group &group);
   bool join(Group &group, Group &into, const Term &pivot);
   /// Shares out a reduction among more blocks, and gives the group that adds up
   /// their parts; or null, if it has blocks enough.
   Group *split(Group &group);
+  /// The steps that run a streamed group chunk by chunk, in the host's memory.
+  SmallVector<Group *> stream(Group &group);
 
   std::deque<Buffer> buffers;
   std::deque<Group> groups;
   unsigned clock = 0;
+  /// The positions of the flights that have not ended.
+  std::set<unsigned> flights;
+  /// In order, the groups that were put into those.
+  SmallVector<Group *> inFlight;
 };
 
 /// Adds the terms of `nest` to those of `into`, in whose loops `pivot` and

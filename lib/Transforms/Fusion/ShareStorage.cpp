@@ -3,13 +3,17 @@
 // Every value starts with a buffer of its own, so updates in place and results
 // are copies, and grouping need not think of overwriting. Most of those copies
 // go here: two buffers with the same contents share memory unless one changes
-// while the other is still needed.
+// while the other is still needed. In the same way an all-reduce comes to write
+// over a source that nothing needs any more.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Schedule.h"
 
+#include "Coll/Coll.h"
+
 using namespace mlir;
+using namespace heddle;
 using namespace heddle::fusion;
 
 namespace {
@@ -22,6 +26,7 @@ struct Life {
   };
 
   SmallVector<Write, 1> writes;
+  SmallVector<int> uses;
   int first = -1, last = -1;
 };
 
@@ -58,6 +63,30 @@ public:
       });
   }
 
+  /// Lets each target of an all-reduce be its source, where that is free.
+  bool reduceInPlace(const Group &flight, int start, int done) {
+    bool changed = false;
+    size_t count = flight.nests.size() / 2;
+    llvm::SmallDenseMap<Buffer *, unsigned> spans;
+    for (const Formula &span : flight.nests)
+      ++spans[span.terms[0].buffer->getHost()];
+    for (size_t index : llvm::seq(count)) {
+      const Term &source = flight.nests[index].terms[0],
+                 &target = flight.nests[count + index].terms[0];
+      Life &life = lives[source.buffer];
+      if (source.access != target.access || life.last != done ||
+          spans[source.buffer->getHost()] > 1 ||
+          llvm::count_if(life.uses, [&](int use) { return use >= start; }) > 2)
+        continue;
+      life.last = start - 1;
+      if (merge(source.buffer->getHost(), target.buffer->getHost()))
+        changed = true;
+      else
+        life.last = done;
+    }
+    return changed;
+  }
+
 private:
   static SmallVector<Buffer *, 1> findTwins(const Term &store,
                                             const Formula &nest) {
@@ -81,6 +110,7 @@ private:
       tenants[term.buffer].push_back(term.buffer);
     }
     life.last = term.buffer->isDelivered ? INT_MAX : position;
+    life.uses.push_back(position);
     if (term.writes())
       life.writes.push_back({position, findTwins(term, nest)});
     // An argument's new contents live in it from the start.
@@ -107,21 +137,22 @@ private:
     return false;
   }
 
-  void merge(Buffer *host, Buffer *guest) {
+  bool merge(Buffer *host, Buffer *guest) {
     auto isExternal = [](Buffer *buffer) {
       return buffer->argument || buffer->isDelivered;
     };
     if (isExternal(guest))
       std::swap(host, guest);
-    if (host == guest || isExternal(guest) ||
+    if (host == guest || isExternal(guest) || host->memory != guest->memory ||
         (host->argument && !updated.contains(host)) ||
         host->type.getNumElements() != guest->type.getNumElements() ||
         tenants[host].size() > kMaxTenants || disturbs(host, guest) ||
         disturbs(guest, host))
-      return;
+      return false;
     guest->host = host;
     SmallVector<Buffer *, 1> moved = std::move(tenants[guest]);
     llvm::append_range(tenants[host], moved);
+    return true;
   }
 
   static constexpr unsigned kMaxTenants = 256;
@@ -131,9 +162,22 @@ private:
 };
 } // namespace
 
-void heddle::fusion::shareStorage(ArrayRef<Group *> groups) {
+void fusion::shareStorage(ArrayRef<Group *> groups) {
   Sharer sharer(groups);
-  for (Group *group : groups)
-    for (Formula &nest : group->nests)
-      sharer.share(nest);
+  auto dropCopies = [&] {
+    for (Group *group : groups)
+      for (Formula &nest : group->nests)
+        sharer.share(nest);
+  };
+  dropCopies();
+  // This comes second, since a dropped copy saves more.
+  DenseMap<Group *, int> starts;
+  bool changed = false;
+  for (auto [position, group] : llvm::enumerate(groups))
+    if (group->kind == Group::Start)
+      starts[group] = position;
+    else if (isa<coll::AllReduceOp>(group->op))
+      changed |= sharer.reduceInPlace(*group, starts[group->start], position);
+  if (changed)
+    dropCopies();
 }

@@ -3,6 +3,8 @@
 #include "Tensors.h"
 #include "Materialize.h"
 
+#include "Plan/Plan.h"
+
 using namespace mlir;
 using namespace heddle;
 using namespace heddle::fusion;
@@ -15,12 +17,43 @@ bool fusion::embed(Formula &formula, ArrayRef<Size> shape,
                       extents);
 }
 
-Formula Tensors::allocate(graph::TensorType type,
-                          std::optional<Sizes> strides) {
-  return Formula::load(
-      schedule.addBuffer({type}), type.getElementType(),
-      {0, Sizes(type.getShape()),
-       strides.value_or(graph::getRowMajorStrides(type.getShape()))});
+static StringAttr unlessDevice(StringAttr memory) {
+  return memory && memory != plan::kDevice ? memory : StringAttr();
+}
+
+StringAttr fusion::getMemory(DictionaryAttr attributes) {
+  return attributes
+             ? unlessDevice(attributes.getAs<StringAttr>(coll::kMemoryAttr))
+             : StringAttr();
+}
+
+StringAttr fusion::getMemory(Value tensor) {
+  if (auto argument = dyn_cast<BlockArgument>(tensor))
+    return getMemory(cast<func::FuncOp>(argument.getOwner()->getParentOp())
+                         .getArgAttrDict(argument.getArgNumber()));
+  Operation *op = tensor.getDefiningOp();
+  if (auto keep = dyn_cast<coll::KeepOp>(op))
+    return unlessDevice(keep.getMemoryAttr());
+  if (auto done = dyn_cast<coll::DoneOp>(op))
+    if (auto transfer = done.getPending().getDefiningOp<coll::TransferOp>())
+      return unlessDevice(transfer.getToAttr());
+  return getMemory(op->getRawDictionaryAttrs());
+}
+
+Formula Tensors::allocate(graph::TensorType type, StringAttr memory,
+                          Sizes strides) {
+  // A file is read and written in runs.
+  if (memory && plan::isDirectory(memory))
+    strides = graph::getRowMajorStrides(type.getShape());
+  return Formula::load(schedule.addBuffer({type, memory}),
+                       type.getElementType(),
+                       {0, Sizes(type.getShape()), std::move(strides)});
+}
+
+Formula Tensors::allocate(Value tensor, std::optional<Sizes> strides) {
+  return allocate(
+      graph::getType(tensor), getMemory(tensor),
+      strides.value_or(graph::getRowMajorStrides(graph::getShape(tensor))));
 }
 
 bool Tensors::addStore(Formula &nest, Formula place) {
@@ -37,6 +70,7 @@ Group Tensors::getCopy(Value tensor, Formula nest, const Twine &why) {
   Group group{Group::Maps,
               op ? op : tensor.getParentBlock()->getParentOp(),
               {std::move(nest)}};
+  group.isOnHost = getMemory(tensor) != nullptr;
   if (!why.isTriviallyEmpty())
     group.explain("stored, since " + why);
   return group;
@@ -53,9 +87,9 @@ void Tensors::copy(Value tensor, const Formula &place, const Twine &why) {
 }
 
 Formula Tensors::duplicate(Value tensor) {
-  graph::TensorType type = graph::getType(tensor);
-  Formula place = allocate(
-      type, chooseStrides((*this)[tensor], type.getShape(), schedule.typical));
+  Formula place =
+      allocate(tensor, chooseStrides((*this)[tensor], graph::getShape(tensor),
+                                     schedule.typical));
   copy(tensor, place, "it is then changed in place");
   return place;
 }
@@ -75,8 +109,9 @@ bool Tensors::store(Value tensor, const Twine &why, bool onlyIfFree) {
       std::tie(shape[dim], indices[dim]) = std::pair(1, 0);
   }
   nest.reorder(kept);
-  Formula place = allocate(graph::TensorType::get(shape, type.getElementType()),
-                           chooseStrides(nest, shape, schedule.typical));
+  Formula place =
+      allocate(graph::TensorType::get(shape, type.getElementType()),
+               getMemory(tensor), chooseStrides(nest, shape, schedule.typical));
   if (!nest.is(Term::Undefined)) {
     addStore(nest, place);
     Group group = getCopy(tensor, std::move(nest), why);
@@ -91,7 +126,7 @@ bool Tensors::store(Value tensor, const Twine &why, bool onlyIfFree) {
 }
 
 void Tensors::storeRowMajor(Value tensor, const Twine &why) {
-  Formula place = allocate(graph::getType(tensor));
+  Formula place = allocate(tensor);
   copy(tensor, place, why);
   set(tensor, std::move(place));
 }
@@ -103,6 +138,17 @@ Formula Tensors::getStrided(Value tensor, const Twine &why) {
   store(tensor,
         formula.is(Term::Load) ? "no strides give this view of it" : why);
   return getStrided(tensor, why);
+}
+
+Formula Tensors::getSpan(Value tensor, const Twine &why) {
+  Size count = graph::getType(tensor).getNumElements();
+  const Formula &formula = (*this)[tensor];
+  if (!formula.is(Term::Load) || !formula.isFlat() ||
+      !formula.terms[0].buffer->repeats.getConstant() ||
+      !llvm::all_of(formula.terms[0].access->steps, std::mem_fn(&Step::moves)))
+    storeRowMajor(tensor, why);
+  const Term &load = (*this)[tensor].terms[0];
+  return Formula::span(Term::Load, load.buffer, load.access->offset, count);
 }
 
 Formula Tensors::rearrange(Value tensor, function_ref<bool(Formula &)> change) {

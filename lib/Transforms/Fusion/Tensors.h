@@ -20,9 +20,9 @@ public:
   }
   void forget(Value tensor) { formulas.erase(tensor); }
 
-  /// A load of all of a new buffer. Its strides are row-major unless given.
-  Formula allocate(graph::TensorType type,
-                   std::optional<Sizes> strides = std::nullopt);
+  /// A load of all of a new buffer for `tensor`. Its strides are row-major
+  /// unless given.
+  Formula allocate(Value tensor, std::optional<Sizes> strides = std::nullopt);
   /// Stores `tensor` where `place` loads from.
   void copy(Value tensor, const Formula &place, const llvm::Twine &why);
   /// A new buffer with the tensor's elements, for an op to change in place.
@@ -34,6 +34,8 @@ public:
   void storeRowMajor(Value tensor, const llvm::Twine &why);
   /// A load of `tensor` with one loop for each dimension and no bounds.
   Formula getStrided(Value tensor, const llvm::Twine &why);
+  /// A span that loads the tensor's elements in row-major order.
+  Formula getSpan(Value tensor, const llvm::Twine &why);
 
   /// Applies a view, a reshape or a pad.
   Formula rearrange(Value tensor, llvm::function_ref<bool(Formula &)> change);
@@ -49,10 +51,18 @@ public:
   Schedule &schedule;
 
 private:
+  Formula allocate(graph::TensorType type, mlir::StringAttr memory,
+                   Sizes strides);
   Group getCopy(Value tensor, Formula nest, const llvm::Twine &why);
 
   llvm::DenseMap<Value, Formula> formulas;
 };
+
+/// The memory in which a tensor is stored, if it is; null for the device's.
+/// Outside that, it is computed on the host.
+mlir::StringAttr getMemory(mlir::Value tensor);
+/// The same for an argument or a result with these attributes.
+mlir::StringAttr getMemory(mlir::DictionaryAttr attributes);
 
 /// Views a tensor in the loops of a rule's factors.
 bool embed(Formula &formula, ArrayRef<Size> shape, ArrayRef<int> factors,

@@ -16,7 +16,7 @@ using namespace heddle;
 /// A launch of at most so many blocks and bytes leaves most of any GPU idle,
 /// and keeps little memory from being used again.
 constexpr int64_t kSmallBlocks = 32, kSmallBytes = 4 << 20;
-/// The launches that may pass one on the second stream.
+/// The steps that may pass one on the second stream.
 constexpr unsigned kMaxLead = 8;
 
 namespace {
@@ -24,19 +24,15 @@ namespace {
 class Accesses {
 public:
   void add(plan::LaunchOp launch) {
-    for (unsigned operand : llvm::seq(launch.getNumOperands()))
-      if (plan::WindowOp window = launch.getWindow(operand))
-        isWritten[window.getBuffer()] |= launch.isWritten(operand);
+    for (plan::Touch touch : plan::getTouches(launch))
+      isWritten[touch.window.getBuffer()] |= touch.isWritten;
   }
 
-  bool conflictWith(plan::LaunchOp launch) const {
-    return llvm::any_of(
-        llvm::seq(launch.getNumOperands()), [&](unsigned operand) {
-          plan::WindowOp window = launch.getWindow(operand);
-          auto found = isWritten.find(window ? window.getBuffer() : Value());
-          return found != isWritten.end() &&
-                 (found->second || launch.isWritten(operand));
-        });
+  bool conflictWith(Operation *step) const {
+    return llvm::any_of(plan::getTouches(step), [&](plan::Touch touch) {
+      auto found = isWritten.find(touch.window.getBuffer());
+      return found != isWritten.end() && (found->second || touch.isWritten);
+    });
   }
 
   bool empty() const { return isWritten.empty(); }
@@ -63,9 +59,9 @@ static bool mustRunAlone(ModuleOp kernel) {
              .wasInterrupted();
 }
 
-/// Makes `stream` wait for the other one, just before `launch`.
-static void waitForOther(plan::LaunchOp launch, unsigned stream) {
-  ImplicitLocOpBuilder b(launch.getLoc(), launch);
+/// Makes `stream` wait for the other one, just before `step`.
+static void waitForOther(Operation *step, unsigned stream) {
+  ImplicitLocOpBuilder b(step->getLoc(), step);
   plan::WaitOp::create(b,
                        plan::RecordOp::create(
                            b, plan::EventType::get(b.getContext()), 1 - stream),
@@ -82,28 +78,38 @@ struct AssignStreams : heddle::impl::AssignStreamsPassBase<AssignStreams> {
     for (auto kernel : getOperation().getOps<ModuleOp>())
       if (mustRunAlone(kernel))
         loners.insert(kernel.getSymName().value_or(""));
-    auto canPass = [&](const Accesses &pending, plan::LaunchOp launch) {
-      return !loners.contains(launch.getKernel()) &&
-             !pending.conflictWith(launch);
+    auto canPass = [&](const Accesses &pending, Operation *step) {
+      auto launch = dyn_cast<plan::LaunchOp>(step);
+      return !(launch && loners.contains(launch.getKernel())) &&
+             !pending.conflictWith(step);
     };
 
-    auto launches = llvm::to_vector(plan.getOps<plan::LaunchOp>());
+    auto steps = llvm::to_vector(llvm::make_pointer_range(
+        llvm::make_filter_range(plan.front(), plan::isStep)));
+    auto getDeviceLaunch = [&](size_t index) {
+      auto launch = dyn_cast_if_present<plan::LaunchOp>(
+          index < steps.size() ? steps[index] : nullptr);
+      return launch && !launch.getHost() ? launch : plan::LaunchOp();
+    };
     Accesses pending;
     size_t oldest = 0;
-    for (auto [index, launch] : llvm::enumerate(launches)) {
+    for (auto [index, step] : llvm::enumerate(steps)) {
       if (!pending.empty() &&
-          (index - oldest > kMaxLead || !canPass(pending, launch))) {
-        waitForOther(launch, 0);
+          (index - oldest > kMaxLead || !canPass(pending, step))) {
+        waitForOther(step, 0);
         pending = {};
       }
       // Of a run of small launches, every other one moves.
-      if (index + 1 == launches.size() || !isSmall(launch, plan) ||
+      plan::LaunchOp previous = getDeviceLaunch(index - 1),
+                     launch = getDeviceLaunch(index),
+                     next = getDeviceLaunch(index + 1);
+      if (!launch || !next || !isSmall(launch, plan) ||
           loners.contains(launch.getKernel()) ||
-          (index > 0 && launches[index - 1].getStream() != 0))
+          (previous && previous.getStream() != 0))
         continue;
       Accesses moved = pending;
       moved.add(launch);
-      if (!canPass(moved, launches[index + 1]))
+      if (!canPass(moved, next))
         continue;
       waitForOther(launch, 1);
       launch.setStream(1);

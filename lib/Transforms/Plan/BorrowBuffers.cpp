@@ -61,6 +61,8 @@ public:
   explicit Lenders(func::FuncOp plan) : plan(plan) {}
 
   void add(Value lender, unsigned idleFrom) {
+    if (plan::getMemory(lender) != plan::kDevice)
+      return;
     Size bytes = plan::getBytes(lender);
     auto &[size, pool] = pools[{estimate(bytes, plan), bytes.str()}];
     size = bytes;
@@ -72,7 +74,7 @@ public:
   void lendAll(const llvm::MapVector<Value, Lifetime> &lifetimes) {
     std::multimap<std::pair<int, unsigned>, Value> temporaries;
     for (auto [buffer, lifetime] : lifetimes)
-      if (isTemporary(buffer))
+      if (isTemporary(buffer) && plan::getMemory(buffer) == plan::kDevice)
         temporaries.insert(
             {{llvm::countl_zero<uint64_t>(estimateSlot(buffer, plan)),
               lifetime.begin},
@@ -111,6 +113,7 @@ static bool canLend(BlockArgument argument, func::FuncOp plan) {
   auto has = [&](StringRef name) { return plan.getArgAttr(index, name); };
   return has(graph::kDonatedAttr) && !has(graph::kUnalignedAttr) &&
          !has(graph::kScalarAttr) && !has(graph::kConstantAttr) &&
+         !plan::isAbsent(plan.getArgAttrDict(index), plan) &&
          llvm::none_of(argument.getUsers(), llvm::IsaPred<func::ReturnOp>) &&
          isDense(graph::getShape(argument),
                  graph::getArgumentStrides(plan, index));
@@ -131,8 +134,10 @@ static void borrowResults(func::FuncOp plan) {
   for (auto &[buffer, life] : lifetimes)
     life = {kForever - life.end, kForever - life.begin};
   Lenders lenders(plan);
-  for (Value result : plan.front().getTerminator()->getOperands())
-    if (auto alloc = result.getDefiningOp<plan::AllocOp>()) {
+  for (auto [index, result] :
+       llvm::enumerate(plan.front().getTerminator()->getOperands()))
+    if (auto alloc = result.getDefiningOp<plan::AllocOp>();
+        alloc && !plan::isAbsent(plan.getResultAttrDict(index), plan)) {
       // It must exist before what borrows it.
       alloc->moveBefore(&plan.front().front());
       lenders.add(result, lifetimes.lookup(result).end);

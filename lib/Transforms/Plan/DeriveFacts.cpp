@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "heddle/Analysis/Buffers.h"
+#include "heddle/Analysis/Ranks.h"
 #include "heddle/Target/Gpu.h"
 #include "heddle/Transforms/Plan/Passes.h"
 
@@ -91,21 +92,30 @@ static bool isAligned(plan::WindowOp window, int unitDim, func::FuncOp plan) {
 }
 
 namespace {
-/// A window's extremes at the typical values, with strides in bytes.
+/// A window's extremes on any rank at the typical values, with strides in
+/// bytes.
 struct Extremes {
-  Extremes(plan::WindowOp window, ArrayRef<int64_t> typical) {
+  Extremes(plan::WindowOp window, ArrayRef<Interval> symbols) {
     auto bytes = static_cast<double>(
         plan::getElementBytes(window.getType().getElementType()));
     span = bytes;
     for (unsigned dim : getLongDims(window)) {
-      auto extent =
-          static_cast<double>(window.getShape()[dim].evaluate(typical));
-      double stride = bytes * static_cast<double>(
-                                  window.getStrides()[dim].evaluate(typical));
-      extents = {std::min(extents.min, extent), std::max(extents.max, extent)};
-      strides = {std::min(strides.min, stride), std::max(strides.max, stride)};
+      double extent =
+          include(extents, findInterval(window.getShape()[dim], symbols), 1);
+      double stride = include(
+          strides, findInterval(window.getStrides()[dim], symbols), bytes);
       span += stride * std::max(extent - 1, 0.0);
     }
+  }
+
+  using Bounds = std::ranges::min_max_result<double>;
+
+  /// Widens `bounds` to hold a scaled range, and gives that range's top.
+  static double include(Bounds &bounds, Interval range, double scale) {
+    double top = scale * static_cast<double>(range.max);
+    bounds = {std::min(bounds.min, scale * static_cast<double>(range.min)),
+              std::max(bounds.max, top)};
+    return top;
   }
 
   bool isSmall() const {
@@ -116,7 +126,7 @@ struct Extremes {
            strides.max < 0x1p40;
   }
 
-  std::ranges::min_max_result<double> extents{1, 1}, strides{0, 0};
+  Bounds extents{1, 1}, strides{0, 0};
   double span;
 };
 } // namespace
@@ -132,7 +142,7 @@ static tile::FactsAttr deriveFacts(plan::LaunchOp launch, unsigned operand,
   bool whole =
       unitDim >= 0 && window.getShape()[unitDim].isMultipleOf(
                           16 / plan::getElementBytes(view.getElementType()));
-  Extremes extremes(window, typical);
+  Extremes extremes(window, getAllRanks(plan));
   bool mappable = gpu && gpu->hasCopyEngine && aligned && unitDim >= 0 &&
                   view.getRank() <= 5 && extremes.isMappable();
   bool small = gpu && gpu->hasBuffers && extremes.isSmall();
@@ -163,7 +173,9 @@ struct DeriveFacts : heddle::impl::DeriveFactsPassBase<DeriveFacts> {
       for (unsigned operand : llvm::seq(launch.getNumOperands())) {
         NamedAttrList attributes(kernel.getArgAttrDict(operand));
         if (launch.getWindow(operand))
-          attributes.set(tile::kFactsAttr, deriveFacts(launch, operand, gpu));
+          attributes.set(
+              tile::kFactsAttr,
+              deriveFacts(launch, operand, launch.getHost() ? nullptr : gpu));
         parameters.push_back(attributes.getDictionary(&getContext()));
       }
       kernel.setAllArgAttrs(parameters);

@@ -1,4 +1,4 @@
-//===- LayOutArena.cpp - Give each temporary a slot in one arena ----------===//
+//===- LayOutArena.cpp - Give each temporary a slot in an arena -----------===//
 
 #include "Packing.h"
 
@@ -42,30 +42,42 @@ private:
   std::map<unsigned, Value> from{{0, Value()}};
 };
 
+/// The temporaries of one memory.
+struct Arena {
+  SmallVector<plan::AllocOp> buffers;
+  SmallVector<Parcel> parcels;
+
+  void layOut(OpBuilder &builder) {
+    Tops tops;
+    for (unsigned index : orderForPacking(parcels)) {
+      plan::AllocOp buffer = buffers[index];
+      Lifetime lifetime = parcels[index].lifetime;
+      Value slot = plan::SlotOp::create(
+          builder, buffer.getLoc(), buffer.getType(), tops.getDuring(lifetime),
+          buffer.getMemoryAttr());
+      tops.cover(lifetime, slot);
+      buffer.replaceAllUsesWith(slot);
+    }
+  }
+};
+
 struct LayOutArena : heddle::impl::LayOutArenaPassBase<LayOutArena> {
   void runOnOperation() override {
     func::FuncOp plan = graph::getFunction(getOperation());
     if (!plan || plan.isExternal())
       return;
-    SmallVector<Value> buffers;
-    SmallVector<Parcel> parcels;
+    llvm::MapVector<StringRef, Arena> arenas;
     for (auto [buffer, lifetime] : findLifetimes(plan)) {
       if (!isTemporary(buffer))
         continue;
-      buffers.push_back(buffer);
-      parcels.push_back({lifetime, estimateSlot(buffer, plan)});
+      Arena &arena = arenas[plan::getMemory(buffer)];
+      arena.buffers.push_back(buffer.getDefiningOp<plan::AllocOp>());
+      arena.parcels.push_back({lifetime, estimateSlot(buffer, plan)});
     }
 
     auto builder = OpBuilder::atBlockBegin(&plan.front());
-    Tops tops;
-    for (unsigned index : orderForPacking(parcels)) {
-      Value buffer = buffers[index];
-      Lifetime lifetime = parcels[index].lifetime;
-      Value slot = plan::SlotOp::create(
-          builder, buffer.getLoc(), buffer.getType(), tops.getDuring(lifetime));
-      tops.cover(lifetime, slot);
-      buffer.replaceAllUsesWith(slot);
-    }
+    for (Arena &arena : llvm::make_second_range(arenas))
+      arena.layOut(builder);
     for (Operation &op :
          llvm::make_early_inc_range(llvm::reverse(plan.front())))
       if (isOpTriviallyDead(&op))

@@ -87,6 +87,7 @@ struct ShareKernels : heddle::impl::ShareKernelsPassBase<ShareKernels> {
     for (auto launch : plan.getOps<plan::LaunchOp>()) {
       auto module = symbols.lookup<ModuleOp>(launch.getKernel());
       Outline outline(module);
+      outline.words.push_back(launch.getHost());
       ModuleOp first = firsts.lookup(outline.words);
       if (!first) {
         first = firsts[ArrayRef(outline.words).copy(memory)] = module;
