@@ -61,7 +61,7 @@ from ._tuning import TunedKernel, autotune
 
 # isort: split
 # The library is written in the language above.
-from . import ops, optim
+from . import ops, optim, parallel
 from ._distributed.collectives import (
     all_gather,
     all_reduce,
@@ -174,6 +174,7 @@ __all__ = [
     "nf4",
     "ops",
     "optim",
+    "parallel",
     "permute",
     "quantize",
     "recompute",

@@ -19,7 +19,7 @@ from ..ops._tiles import wide
 from . import arrays
 from .builder import Builder, Node
 from .calls import bind, emit
-from .sizes import Extent, Shape, coordinates
+from .sizes import Extent, Shape, coordinates, exact_div
 
 
 @dataclasses.dataclass(eq=False)
@@ -66,7 +66,8 @@ class _Launcher:
         return [x and self.read(x) for x in slots]
 
     def fold(self, x: _Slot, key_heads: Extent) -> _Slot:
-        group = 1 if x.shape[1] == key_heads else x.shape[1] // key_heads
+        group = exact_div(x.shape[1], key_heads)
+        group = x.shape[1] // key_heads if group is None else group
         shape = x.shape[0], key_heads, group, *x.shape[3:]
         batch, head, member, *rest = coordinates(len(shape))
         node = x.node and self._b.view(x.node, (batch, head * group + member, 0, *rest), shape)
@@ -91,9 +92,12 @@ def _strong(x: Node) -> Node:
 
 
 class Attention:
-    """One use of attention, on nodes. Its arguments are those of `hd.ops.attention`."""
+    """One use of attention, on nodes. Its arguments are those of `hd.ops.attention`.
 
-    def __init__(self, given: Inputs, options: Options) -> None:
+    If `is_checked`, they are a rank's parts of inputs that suit each other.
+    """
+
+    def __init__(self, given: Inputs, options: Options, *, is_checked: bool = False) -> None:
         self._b: Builder = given.q.builder
         self._run = _Launcher(self._b)
         self._given = given
@@ -104,25 +108,31 @@ class Attention:
             options = options._replace(seed=seed)
         self._options = options
         try:
-            self._inputs = self._read(Inputs(*map(_slot, given, given._fields)))
+            slots = Inputs(*map(_slot, given, given._fields))
+            if not is_checked:
+                self._check(slots)
+            self._inputs = self._read(slots)
         except LaunchError as error:
             raise CompileError(str(error)) from None
 
-    def _read(self, x: Inputs) -> Inputs:
-        """Gives the inputs the very same extents wherever theirs are equal."""
-        b = self._b
+    def _check(self, x: Inputs) -> None:
         for t in filter(None, (x.q, x.k, x.v, x.bias)):
             if t.dtype.kind != "float" or t.dtype.is_narrow:
                 raise LaunchError(f"'{t.name}' must hold floats of 16 bits or more, not {t.dtype}")
         if x.lengths and x.lengths.dtype.kind not in ("int", "uint"):
             raise LaunchError(f"'lengths' must hold integers, not {x.lengths.dtype}")
-        check_inputs(x, b.symbols.equal)
+        check_inputs(x, self._b.symbols.equal)
+
+    def _read(self, x: Inputs) -> Inputs:
+        """Gives the inputs the very same extents wherever theirs are equal."""
+        b = self._b
         size, value_size = (b.symbols.fix(t.shape[3]) for t in (x.q, x.v))
         check_head_size(x.q, size)
         check_head_size(x.v, value_size)
         queries, keys = x.q.shape[:3], (x.q.shape[0], *x.k.shape[1:3])
         scores = *queries, keys[2]
-        shapes = (*queries, size), (*keys, size), (*keys, value_size), keys[:1], scores, scores
+        factors = (*queries, size), (*keys, size), (*keys, value_size)
+        shapes = *factors, keys[:1], scores, scores, (*queries, 2)
 
         def conform(t: _Slot, shape: Shape) -> Any:
             try:
@@ -131,6 +141,14 @@ class Attention:
                 raise LaunchError(f"{t} does not broadcast to {b.symbols.show(shape)}") from None
 
         return Inputs(*(t and conform(t, shape) for t, shape in zip(x, shapes, strict=True)))
+
+    def result(self) -> Node:
+        """The output, with its gradient."""
+        b, given = self._b, self._given
+        sources = [t for t in (*given[:3], given.bias) if t]
+        wanted = [*map(b.varies, sources), False][:4]
+        outputs = self.forward(levels=any(wanted), rests=any(wanted))
+        return b.custom([outputs.out], sources, lambda g: self.backward(outputs, g, wanted))[0]
 
     def forward(self, *, levels: bool, rests: bool = False) -> Outputs:
         outputs = launches.forward(
@@ -177,13 +195,3 @@ class Attention:
 
 def _log_sum(level: Any, scale: float) -> Any:
     return hd.where(level == -math.inf, 0, level * scale)
-
-
-def attend(inputs: Inputs, options: Options) -> Node:
-    """`hd.ops.attention` on nodes, with its gradient."""
-    b: Builder = inputs.q.builder
-    attention = Attention(inputs, options)
-    sources = [t for t in (*inputs[:3], inputs.bias) if t]
-    wanted = [*map(b.varies, sources), False][:4]
-    outputs = attention.forward(levels=any(wanted), rests=any(wanted))
-    return b.custom([outputs.out], sources, lambda g: attention.backward(outputs, g, wanted))[0]

@@ -64,7 +64,7 @@ class _Launcher:
 
 def check_inputs(x: Inputs, equal: Callable[[Any, Any], bool] = operator.eq) -> None:
     """Checks all but the shapes of the mask and the bias, and the head sizes' limit."""
-    q, k, v, lengths, mask, _ = x
+    q, k, v, lengths, mask = x[:5]
     require_same_dtype(q, k, v)
     for t in (q, k, v):
         if len(t.shape) != 4:
@@ -138,7 +138,7 @@ def _backward(options: Options, residuals: Any, gradient: Any) -> Any:
 
 
 def _in_graph(q: Any, k: Any, v: Any, lengths: Any, mask: Any, bias: Any, options: Options) -> Any:
-    from .._graph.attention import attend
+    from .._graph.attention_parts import attend
 
     def on_nodes(*nodes: Any, seed: Any) -> Any:
         return attend(Inputs(*nodes), fixed._replace(seed=seed))

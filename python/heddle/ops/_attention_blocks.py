@@ -63,16 +63,25 @@ def scorer(mask: View, bias: View, factor: Tile, negate: bool, transposed: bool 
     return score
 
 
-def dropper(q: View, k: View, rate: Tile, seed: Tile, transposed: bool = False) -> Step:
-    """Applies dropout. A weight's counter is its place among all of them, in row-major order."""
+def dropper(
+    q: View, k: View, counters: View, rate: Tile, seed: Tile, transposed: bool = False
+) -> Step:
+    """Applies dropout. A weight's counter is its place among all of them, in row-major order.
+
+    If `q` and `k` are parts of larger tensors, `counters` has those of each query's first two keys.
+    """
 
     def drop(x: Tile, batch: Tile, head: Tile, m: Tile, n: Tile) -> Tile:
         if rate is None:
             return x
         down, across = hd.arange(x.shape[0])[:, None], hd.arange(x.shape[1])
         query, key = (m + across, n + down) if transposed else (m + down, n + across)
-        counters = ((batch * q.shape[1] + head) * q.shape[2] + query) * k.shape[2] + key
-        return hd.where(hd.random(seed, counters) >= rate, x * (1 / (1 - rate)), 0)
+        if counters is None:
+            places = ((batch * q.shape[1] + head) * q.shape[2] + query) * k.shape[2] + key
+        else:
+            first, second = [counters[batch, head, :, i].gather(query) for i in hd.unroll(2)]
+            places = first + (second - first) * key
+        return hd.where(hd.random(seed, places) >= rate, x * (1 / (1 - rate)), 0)
 
     return drop
 

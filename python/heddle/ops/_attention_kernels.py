@@ -39,6 +39,7 @@ def flash_attention(
     lengths: View,
     mask: View,
     bias: View,
+    counters: View,
     out: View,
     levels: View,
     rests: View,
@@ -74,7 +75,7 @@ def flash_attention(
     m = block * BM
     queries = q[batch, head].load((m, 0), (BM, D))
 
-    score, drop = scorer(mask, bias, factor, NEGATE), dropper(q, k, dropout, seed)
+    score, drop = scorer(mask, bias, factor, NEGATE), dropper(q, k, counters, dropout, seed)
 
     def scores(n: Tile) -> Tile:
         return score(hd.dot(queries, keys.load((n, 0), (BN, D)).T), batch, head, m, n)
@@ -156,6 +157,7 @@ def attention_key_gradients(
     lengths: View,
     mask: View,
     bias: View,
+    counters: View,
     dout: View,
     levels: View,
     rests: View,
@@ -187,7 +189,7 @@ def attention_key_gradients(
     keys = k[batch, key_head].load((n, 0), (BN, D), mask=exists)
     values = v[batch, key_head].load((n, 0), (BN, DV), mask=exists)
     score = scorer(mask, bias, factor, NEGATE, transposed=True)
-    drop = dropper(q, k, dropout, seed, transposed=True)
+    drop = dropper(q, k, counters, dropout, seed, transposed=True)
     hides = mask is not None or bias is not None
 
     def add(sums: Any, head: Tile, m: Tile, masked: Tile) -> tuple[Tile, Tile]:
@@ -245,6 +247,7 @@ def attention_query_gradients(
     lengths: View,
     mask: View,
     bias: View,
+    counters: View,
     dout: View,
     levels: View,
     rests: View,
@@ -265,7 +268,7 @@ def attention_query_gradients(
     key_head, length = head // (q.shape[1] // k.shape[1]), key_count(k, lengths, batch)
     diagonal += hd.where(from_end, length, 0)
     queries, do = q[batch, head].load((m, 0), (BM, D)), dout[batch, head].load((m, 0), (BM, DV))
-    score, drop = scorer(mask, bias, factor, NEGATE), dropper(q, k, dropout, seed)
+    score, drop = scorer(mask, bias, factor, NEGATE), dropper(q, k, counters, dropout, seed)
     hides = mask is not None or bias is not None
     level, rest = load_levels(levels, rests, batch, head, m, BM, hides)
     level, delta = level[:, None], deltas[batch, head].load(m, BM)[:, None]

@@ -39,7 +39,10 @@ class Launcher(Protocol):
 
 
 class Inputs(NamedTuple):
-    """The kernels' first arguments. `mask` and `bias` have the shape of the scores."""
+    """The kernels' first arguments. `mask` and `bias` have the shape of the scores.
+
+    Dropout needs `counters`, of `[batch, heads, queries, 2]`, where these are one rank's parts.
+    """
 
     q: Tensor
     k: Tensor
@@ -47,6 +50,7 @@ class Inputs(NamedTuple):
     lengths: Tensor = None
     mask: Tensor = None
     bias: Tensor = None
+    counters: Tensor = None
 
 
 class Options(NamedTuple):
@@ -148,10 +152,10 @@ def forward(run: Launcher, x: Inputs, options: Options, *, levels: bool, rests: 
     if shape[2] == 1 and options.causal != "top_left" and x.k.shape[1] != 0:
         # One position sees all keys, so the heads that share them can be rows of one tile.
         key_heads = x.k.shape[1]
-        q, mask, bias, *folded = (
-            None if t is None else run.fold(t, key_heads) for t in (x.q, x.mask, x.bias, *outputs)
+        q, mask, bias, counters, *folded = (
+            None if t is None else run.fold(t, key_heads) for t in (x.q, *x[4:], *outputs)
         )
-        x, outputs = x._replace(q=q, mask=mask, bias=bias), Outputs(*folded)
+        x, outputs = x._replace(q=q, mask=mask, bias=bias, counters=counters), Outputs(*folded)
         options = options._replace(causal=False)
     _attend(run, x, options, outputs)
     return results

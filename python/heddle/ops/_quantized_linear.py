@@ -8,8 +8,11 @@ from typing import Any
 
 import heddle as hd
 
+from .. import _tracing
+from ._chips import Chip
 from ._operands import (
     Operand,
+    Shape,
     array,
     as_rows,
     expected,
@@ -96,9 +99,22 @@ def permute_columns(x: View, channels: View, out: View, BM: hd.Const) -> None:
 
 
 @functools.cache
-def _scheduled(kernel: hd.Kernel, warps: int | None, stages: int | None) -> hd.Kernel:
+def scheduled(kernel: hd.Kernel, warps: int | None, stages: int | None) -> hd.Kernel:
     options: dict[str, Any] = {"warps": warps, "stages": stages}
     return kernel.options(**{name: value for name, value in options.items() if value})
+
+
+def parts_of_depth(
+    chip: Chip | None, tiling: Tiling, shape: Shape, depth: int, dtype: hd.DType, spare: int
+) -> int:
+    """Few tokens give too few blocks to fill a GPU, so K is split too, within `spare` bytes."""
+    if not chip or not spare or 0 in shape:
+        return 1
+    *batch, tokens, rows = shape
+    blocks = hd.cdiv(tokens, tiling.tokens) * hd.cdiv(rows, tiling.rows) * math.prod(batch)
+    room = chip.processors * (2 if tiling.warps == 4 else 1)
+    fitting = spare // (math.prod(shape) * wide(dtype).itemsize)
+    return max(min(room // blocks, depth // 512, fitting), 1)
 
 
 def _multiply(
@@ -107,16 +123,11 @@ def _multiply(
     """`out` views contiguous memory. Its partial sums may take `spare` bytes."""
     *batch, tokens, rows = out.shape
     grid = hd.cdiv(tokens, tiling.tokens), hd.cdiv(rows, tiling.rows), math.prod(batch)
-    sums, parts = out, 1
-    if (chip := out.chip) and spare:
-        # Few tokens give too few blocks to fill a GPU, so K is split too.
-        room = chip.processors * (2 if tiling.warps == 4 else 1)
-        fitting = spare // (out.size * wide(out.dtype).itemsize)
-        parts = max(min(room // math.prod(grid), x.shape[-1] // 512, fitting), 1)
+    sums, parts = out, parts_of_depth(out.chip, tiling, out.shape, x.shape[-1], out.dtype, spare)
     if parts > 1:
         sums = out.new((parts, out.size), wide(out.dtype))
         sums = sums.view((parts, *out.shape), (out.size, *out.strides))
-    _scheduled(quantized_tiles, tiling.warps, tiling.stages)[*grid[:2], grid[2] * parts](
+    scheduled(quantized_tiles, tiling.warps, tiling.stages)[*grid[:2], grid[2] * parts](
         *w, x.array, array(bias), sums.array, *tiling[:3]
     )
     if parts > 1:
@@ -215,7 +226,11 @@ _traced_product.defvjp(
 
 
 def quantized_in_graph(x: Any, w: hd.Quantized, bias: Any) -> Any:
-    offsets = _operands(x, w, bias)[1]
+    from .._graph.following import has_ranks
+    from ._quantized_parts import product_on_ranks
+
+    offsets, trace = _operands(x, w, bias)[1], _tracing.current.get()
     *leading, depth = x.shape
-    product = _traced_product(x.reshape(math.prod(leading), depth), w, array(offsets))
+    multiply = product_on_ranks if trace and has_ranks(trace.builder) else _traced_product
+    product = multiply(x.reshape(math.prod(leading), depth), w, array(offsets))
     return product.reshape(*leading, w.shape[0])

@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 
 import heddle as hd
 
+from .. import _tracing
 from ._chips import Chip
 from ._matmul import biased, share
-from ._operands import Operand, array, finite_number, is_torch
+from ._operands import Operand, Shape, array, expected, finite_number, is_torch
 from ._sums import add_rows
 from ._tiles import Tile, View, power_of_two, with_warps
 
@@ -243,12 +244,13 @@ def _prepare(a: Factor, b: Factor, out: Operand) -> None:
     for each in (a, b):
         if widens:
             each.restate(out, hd.bfloat16, scaled=is_fine)
-        elif out.chip and (each.codes.strides[1] != 1 or each.codes.strides[0] % 16):
+        elif out.chip and (each.codes.strides[1] != 1 or expected(each.codes.strides[0]) % 16):
             each.restate(out, each.codes.dtype)
 
 
-def _choose_tile(out: Operand, bits: int, is_cramped: bool) -> tuple[int, int, int]:
-    (rows, columns), chip = out.shape, out.chip
+def _choose_tile(
+    chip: Chip | None, rows: int, columns: int, bits: int, is_cramped: bool
+) -> tuple[int, int, int]:
     if chip is None:
         return (8, 32, 128) if rows <= 16 else (128, 128, 128)
     if rows <= chip.matrix_rows:
@@ -266,8 +268,9 @@ def _choose_tile(out: Operand, bits: int, is_cramped: bool) -> tuple[int, int, i
     return bm, bn, (1024 if fits else 512) // bits
 
 
-def _launch(a: Factor, b: Factor, bias: Operand | None, out: Operand) -> None:
-    (rows, columns), depth, chip = out.shape, a.codes.shape[1], out.chip
+def _launch(a: Factor, b: Factor, bias: Operand | None, out: Operand, sizes: Shape) -> None:
+    """The tiles suit the M, N and K of `sizes`. The operands may be a rank's parts of those."""
+    (rows, columns, depth), chip = sizes, out.chip
     # A copy takes one pass, and pays if many blocks then read it.
     if min(rows, columns) >= 512 and depth:
         _prepare(a, b, out)
@@ -277,15 +280,15 @@ def _launch(a: Factor, b: Factor, bias: Operand | None, out: Operand) -> None:
     is_exact = a.codes.dtype.kind != "float" and not is_stepwise
     is_native = _is_native(a, b, chip)
     # A step's own sums take registers, and so does decoding.
-    bm, bn, bk = _choose_tile(
-        out, a.codes.dtype.bits if is_native else 16, is_stepwise or not is_native
-    )
-    grid = hd.cdiv(rows, bm), hd.cdiv(columns, bn)
+    bits = a.codes.dtype.bits if is_native else 16
+    bm, bn, bk = _choose_tile(chip, rows, columns, bits, is_stepwise or not is_native)
     # A skinny product has too few tiles to fill a GPU, so K is split too.
-    parts = max(min(chip.processors // (grid[0] * grid[1]), depth // 1024), 1) if chip else 1
+    tiles = hd.cdiv(rows, bm) * hd.cdiv(columns, bn)
+    parts = max(min(chip.processors // tiles, depth // 1024), 1) if chip else 1
     if is_exact:
         parts = max(parts, hd.cdiv(depth, INTEGER_DEPTH))
-    sums = out
+    sums, (rows, columns) = out, out.shape
+    grid = hd.cdiv(rows, bm), hd.cdiv(columns, bn)
     if parts > 1:
         sums = out.new((parts, rows, columns), hd.int32 if is_exact else hd.float32)
     # The numbers' product, as two factors of about the same size.
@@ -304,6 +307,8 @@ def _launch(a: Factor, b: Factor, bias: Operand | None, out: Operand) -> None:
 
 @hd.custom_vjp(nondiff_argnums=(5,))
 def _product(a: Any, b: Any, a_scales: Any, b_scales: Any, bias: Any, dtype: hd.DType) -> Any:
+    from .._graph.following import has_ranks
+
     left, right = Factor(a, a_scales, "a"), Factor(b, b_scales, "b")
     (rows, depth), (columns, other) = left.codes.shape, right.codes.shape
     if depth != other:
@@ -319,9 +324,16 @@ def _product(a: Any, b: Any, a_scales: Any, b_scales: Any, bias: Any, dtype: hd.
     offsets = None
     if bias is not None:
         offsets = Operand.of_floats(bias, "bias", rank=0).broadcast((columns,))
+    sizes, trace = (rows, columns, depth), _tracing.current.get()
+    if trace and has_ranks(trace.builder) and rows and columns:
+        from ._scaled_parts import product_on_ranks
+
+        return product_on_ranks(
+            left, right, offsets, dtype, functools.partial(_launch, sizes=sizes)
+        )
     out = left.codes.new((rows, columns), dtype)
     if out.size:
-        _launch(left, right, offsets, out)
+        _launch(left, right, offsets, out, sizes)
     return out.like(a)
 
 

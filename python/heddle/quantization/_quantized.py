@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import numbers
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -139,21 +140,34 @@ class Quantized:
 
     @property
     def device(self) -> str:
-        return hd.asarray(self.codes).device
+        held = self.codes._like if isinstance(self.codes, hd.Sharded) else self.codes
+        return "cpu" if held is None else hd.asarray(held).device
 
     @property
     def nbytes(self) -> int:
-        """The memory of all its arrays."""
-        fields = self.codes, self.scales, self.zeros, self.channels
-        return sum(hd.asarray(field).nbytes for field in fields if field is not None)
+        """The memory of all its arrays, were they whole."""
+        fields = (x for x in (self.codes, self.scales, self.zeros, self.channels) if x is not None)
+        return sum((x if isinstance(x, hd.Sharded) else hd.asarray(x)).nbytes for x in fields)
+
+    def _shard(self, dims: Sequence[Any], **where: Any) -> Quantized:
+        from ._sharding import shard
+
+        return shard(self, dims, **where)
+
+    def full(self) -> Quantized:
+        """Undoes `hd.shard`, and then all ranks must call it. So must they `to`, `dequantize` and
+        `save`, which start with it."""
+        from ._sharding import with_fields
+
+        if not isinstance(self.codes, hd.Sharded):
+            return self
+        return with_fields(self, lambda x: x.full() if isinstance(x, hd.Sharded) else x)
 
     def to(self, device: object) -> Quantized:
         """Returns it on `device`, with its codes packed for the target that runs there now."""
-        name = parse_device(device).name
-        codes = hd.asarray(self.codes, device=name).repack()
-        scales, zeros, channels = (
-            _moved(field, name) for field in (self.scales, self.zeros, self.channels)
-        )
+        name, w = parse_device(device).name, self.full()
+        codes = hd.asarray(w.codes, device=name).repack()
+        scales, zeros, channels = (_moved(x, name) for x in (w.scales, w.zeros, w.channels))
         if name != "cpu":
             # The codes were written on the default stream, and may be read on any.
             hd.synchronize()
@@ -161,13 +175,13 @@ class Quantized:
 
     def dequantize(self, dtype: object = hd.float32) -> Any:
         """Returns the dense weight, as the kind of array that the scales are."""
-        return _dequantize.dequantize(self, dtype)
+        return _dequantize.dequantize(self.full(), dtype)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a safetensors file, which `hd.load` reads for any target."""
         from ._files import save
 
-        save(self, path)
+        save(self.full(), path)
 
     def __repr__(self) -> str:
         return (

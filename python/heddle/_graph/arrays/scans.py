@@ -9,9 +9,9 @@ from ... import _language as hd
 from ..._dtypes import DType, float64, int32, int64, uint32, uint64
 from ..._errors import CompileError
 from ..._frontend.reductions import sum_type
-from ..._frontend.tiles import as_axis
 from ..._kernel import Kernel
 from ..builder import Node
+from ..following import along_last_axis
 from ..sizes import cdiv, product
 from .indexing import take_along_axis
 from .shapes import cast, flip, moveaxis, narrow, reshape, squeeze
@@ -28,14 +28,16 @@ def _tile(x: Node, elements: int) -> tuple[int, int]:
     return min(elements // columns, rows), columns
 
 
-def _as_rows(x: Node, axis: int) -> Node:
-    x = moveaxis(x, axis, -1)
-    return reshape(x, [product(x.shape[:-1]), x.shape[-1]])
+def _by_rows(function: Callable[..., Sequence[Node]], xs: Sequence[Node], axis: int) -> list[Node]:
+    """Applies a function of matrices, whose rows are the lines along `axis` that a rank holds."""
 
+    def apply(*lines: Node) -> list[Node]:
+        *others, width = lines[0].shape
+        results = function(*(reshape(x, [product(others), width]) for x in lines))
+        return [reshape(y, [*others, y.shape[1]]) for y in results]
 
-def _from_rows(rows: Node, like: Node, axis: int) -> Node:
-    others = [n for at, n in enumerate(like.shape) if at != as_axis(axis, like.ndim)]
-    return moveaxis(reshape(rows, [*others, rows.shape[1]]), -1, axis)
+    results = along_last_axis(apply, [moveaxis(x, axis, -1) for x in xs])
+    return [moveaxis(y, -1, axis) for y in results]
 
 
 @Kernel
@@ -66,12 +68,16 @@ def _scan(xs: Sequence[Node], combine: Callable[..., Any], axis: int, last: bool
     if not 1 <= len(xs) <= 3:
         raise CompileError(f"a graph scans one to three tensors together, not {len(xs)}")
     b = xs[0].builder
-    rows = [_as_rows(b.broadcast(x, xs[0].shape), axis) for x in xs]
-    count, width = rows[0].shape
-    outs = [b.empty(x.dtype, (count, 1 if last else width)) for x in xs]
-    tile, unused = _tile(rows[0], _SCAN_TILE), [None] * (3 - len(xs))
-    results = b.call(scan_rows, cdiv(count, tile[0]), *rows, *unused, *outs, *unused, combine, tile)
-    return [_from_rows(y, xs[0], axis) for y in results]
+
+    def launch(*rows: Node) -> Sequence[Node]:
+        count, width = rows[0].shape
+        outs = [b.empty(x.dtype, (count, 1 if last else width)) for x in xs]
+        tile, unused = _tile(rows[0], _SCAN_TILE), [None] * (3 - len(xs))
+        return b.call(
+            scan_rows, cdiv(count, tile[0]), *rows, *unused, *outs, *unused, combine, tile
+        )
+
+    return _by_rows(launch, [b.broadcast(x, xs[0].shape) for x in xs], axis)
 
 
 def scan(
@@ -169,8 +175,11 @@ def merge_runs(
 
 def argsort(x: Node, axis: int = -1, descending: bool = False) -> Node:
     """NaN ranks highest, and equal elements keep their order."""
-    b = x.builder
-    keys = _as_rows(b.map(_sort_key, x, bool(descending)), axis)
+    return _by_rows(_order_of_rows, [x.builder.map(_sort_key, x, bool(descending))], axis)[0]
+
+
+def _order_of_rows(keys: Node) -> Sequence[Node]:
+    b = keys.builder
     (rows, width), tile = keys.shape, _tile(keys, _RUN)
 
     def outputs(is_last: bool) -> list[Node | None]:
@@ -186,7 +195,7 @@ def argsort(x: Node, axis: int = -1, descending: bool = False) -> Node:
         span = 1 << 62 if is_last else run * _FAN_IN
         state = b.call(merge_runs, (grid[0], rows), *state, *outputs(is_last), run, span, tile[1])
         run = span
-    return _from_rows(state[0], x, axis)
+    return state
 
 
 def sort(x: Node, axis: int = -1, descending: bool = False) -> tuple[Node, Node]:

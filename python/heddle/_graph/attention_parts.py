@@ -1,0 +1,72 @@
+"""Attention on a mesh: each rank takes the batch entries and the heads of `q` that it holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._distributed.placement import Parts
+from ..ops._attention_launches import Inputs, Options
+from .attention import Attention
+from .builder import Builder, Node
+from .following import Local, has_ranks
+from .sizes import coordinates, row_major
+
+
+class AttentionParts:
+    """One rank's parts of the arguments of attention.
+
+    Args:
+        positions: The placement of the sequence, whose ranks the caller must make work together.
+        axes: Those that it names.
+    """
+
+    def __init__(
+        self, whole: Inputs, options: Options, positions: Any = None, axes: Sequence[str] = ()
+    ) -> None:
+        Attention(whole, options)
+        q, k, v, lengths, mask, bias = whole[:6]
+        b: Builder = q.builder
+        self._local = local = Local(b, axes)
+        self._shape = *q.shape[:3], v.shape[3]
+
+        # A query head needs its key head, so either whole groups are split or each group is.
+        batch, key_heads = local.infer(q.shape[0]), None
+        heads: Any = None
+        if isinstance(count := q.shape[1], int) and isinstance(shared := k.shape[1], int):
+            heads = key_heads = local.infer(shared)
+            if count > shared:
+                heads = Parts((shared, key_heads), (count // shared, local.infer(count // shared)))
+        self._dims = dims = batch, heads, positions
+
+        def as_scores(x: Node | None) -> Node | None:
+            return x and local.split(b.reshape(x, (1,) * (4 - x.ndim) + x.shape), *dims)
+
+        self.inputs = Inputs(
+            local.split(q, *dims),
+            *(local.split(x, batch, key_heads, positions) for x in (k, v)),
+            lengths and local.split(lengths, batch),
+            as_scores(mask),
+            as_scores(bias),
+            local.split(_counters(q, k), *dims) if options.dropout else None,
+        )
+        seed = options.seed
+        self.options = options._replace(seed=local.split(seed) if isinstance(seed, Node) else seed)
+
+    def join(self, out: Node) -> Node:
+        return self._local.join(out, self._shape, *self._dims)
+
+
+def _counters(q: Node, k: Node) -> Node:
+    """The row-major indices of each query's first two scores, by which dropout chooses."""
+    steps = row_major((*q.shape[:3], k.shape[2]))
+    index = sum(d * step for d, step in zip(coordinates(4), steps, strict=True))
+    return q.builder.index(index, (*q.shape[:3], 2))
+
+
+def attend(inputs: Inputs, options: Options) -> Node:
+    """`hd.ops.attention` on nodes, with its gradient."""
+    if not has_ranks(inputs.q.builder):
+        return Attention(inputs, options).result()
+    parts = AttentionParts(inputs, options)
+    return parts.join(Attention(parts.inputs, parts.options, is_checked=True).result())
