@@ -132,7 +132,8 @@ void StageCopies::repeat(Operation *op, StageAttr stage) {
 Value StageCopies::bring(Value value, StageAttr stage, Prefer prefer) {
   if (Value there = find(value, stage))
     return there;
-  for (Operation *op : llvm::reverse(findCut(value, stage, prefer))) {
+  SmallVector<Operation *> repeated = findCut(value, stage, prefer);
+  for (Operation *op : llvm::reverse(repeated)) {
     for (OpOperand &operand : getReadOperands(op))
       move(operand.get(), stage);
     repeat(op, stage);
