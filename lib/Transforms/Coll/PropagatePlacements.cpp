@@ -23,14 +23,18 @@ using namespace heddle::graph;
 namespace heddle::coll {
 namespace {
 
-/// The second round corrects wishes that the first made with less known.
-constexpr unsigned kRounds = 2;
-
+/// The sweeps, in order.
 enum class Sweep : uint8_t {
   /// Forward, but not through contractions, whose ties need wishes.
   Seed,
-  Forward,
-  Backward
+  /// Backward, with only each tensor's first user, since those of a backward
+  /// pass know nothing yet.
+  Guess,
+  /// Forward, where those guesses only settle ties.
+  Draft,
+  /// Backward with all users, and forward with their wishes.
+  Wish,
+  Place
 };
 
 class Propagator {
@@ -49,9 +53,12 @@ private:
   };
 
   LogicalResult findLocals();
-  void sweepForward(Sweep sweep);
+  void sweepForward();
   void sweepBackward();
   void annotate();
+  bool isBackward() const {
+    return sweep == Sweep::Guess || sweep == Sweep::Wish;
+  }
 
   Placement get(Value tensor) const {
     auto found = placements.find(tensor);
@@ -62,7 +69,9 @@ private:
   void wish(Value tensor, const Placement &placement);
   double weigh(Value tensor) const;
 
-  Placement choose(const Step &step, Sweep sweep) const;
+  /// The wish for an op's result that counts in this sweep.
+  Placement getWish(const Step &step) const;
+  Placement choose(const Step &step) const;
   Placement settle(const Step &step) const;
   void infer(SplitOp split);
   Axes resolve(AxesRef axes) const;
@@ -72,6 +81,7 @@ private:
   MeshAttr mesh;
   ArrayRef<int64_t> typical;
   std::vector<Step> steps;
+  Sweep sweep = Sweep::Seed;
   /// What lies between a split and a join. It is never cut again.
   DenseSet<Value> locals;
   DenseMap<Value, Placement> placements, wishes;
@@ -111,7 +121,24 @@ Placement Propagator::getWish(Value tensor) const {
 
 void Propagator::wish(Value tensor, const Placement &placement) {
   if (auto [found, isNew] = wishes.try_emplace(tensor, placement); !isNew)
-    found->second = intersect(found->second, placement, mesh);
+    found->second = sweep == Sweep::Guess
+                        ? placement
+                        : intersect(found->second, placement, mesh);
+}
+
+Placement Propagator::getWish(const Step &step) const {
+  Placement wanted = getWish(step.op->getResult(0));
+  if (sweep != Sweep::Draft)
+    return wanted;
+  Axes present;
+  for (Value operand : step.op->getOperands())
+    llvm::append_range(present, getAxes(get(operand)));
+  for (Split &split : wanted)
+    split = drop(
+        split,
+        [&](StringAttr axis) { return !llvm::is_contained(present, axis); },
+        mesh);
+  return wanted;
 }
 
 /// The elements that would have to move for it.
@@ -127,7 +154,7 @@ double Propagator::weigh(Value tensor) const {
 
 /// In a contraction each tensor has one vote, whatever its size. Tensor and
 /// data parallelism then move the same tensors at every batch size.
-Placement Propagator::choose(const Step &step, Sweep sweep) const {
+Placement Propagator::choose(const Step &step) const {
   Operation *op = step.op;
   const Factors &factors = *step.factors;
   bool contracts = isa<ContractOp>(op);
@@ -148,8 +175,8 @@ Placement Propagator::choose(const Step &step, Sweep sweep) const {
   }
   Value result = op->getResult(0);
   double elements = double(getType(result).getNumElements().evaluate(typical));
-  vote(factors.getResult(), getWish(result),
-       contracts ? 0.9 : elements * (sweep == Sweep::Backward ? 16 : 0.9));
+  vote(factors.getResult(), getWish(step),
+       contracts ? 0.9 : elements * (isBackward() ? 16 : 0.9));
   if (votes.empty() || (contracts && sweep == Sweep::Seed))
     return getWhole(factors.extents);
 
@@ -174,7 +201,7 @@ Placement Propagator::settle(const Step &step) const {
   Placement result = factors.compose(factors.getResult(), step.choice, mesh);
   if (isa<ShardOp>(step.op))
     return result;
-  refine(result, getWish(step.op->getResult(0)), mesh);
+  refine(result, getWish(step), mesh);
   if (!factors.getReduced(step.choice).empty())
     for (unsigned index : llvm::seq(factors.getResult()))
       refine(result,
@@ -224,7 +251,7 @@ void Propagator::infer(SplitOp op) {
   }
 }
 
-void Propagator::sweepForward(Sweep sweep) {
+void Propagator::sweepForward() {
   inferred.clear();
   for (Step &step : steps) {
     if (auto split = dyn_cast<SplitOp>(step.op)) {
@@ -237,7 +264,7 @@ void Propagator::sweepForward(Sweep sweep) {
         refine(result, getWish(join), mesh);
       placements[join] = std::move(result);
     } else if (step.factors && step.op->getNumOperands()) {
-      step.choice = choose(step, sweep);
+      step.choice = choose(step);
       Placement result = settle(step);
       placements[step.op->getResult(0)] = std::move(result);
     }
@@ -257,7 +284,7 @@ void Propagator::sweepBackward() {
   for (const Step &step : llvm::reverse(steps)) {
     Operation *op = step.op;
     if (step.factors) {
-      Placement choice = choose(step, Sweep::Backward);
+      Placement choice = choose(step);
       for (unsigned index : llvm::seq(step.factors->getResult()))
         wish(op->getOperand(index), step.factors->compose(index, choice, mesh));
       continue;
@@ -310,10 +337,10 @@ LogicalResult Propagator::run() {
     if (auto stated = function.getArgAttrOfType<PlacementAttr>(
             argument.getArgNumber(), kPlacementAttr))
       placements[argument] = stated.on(getShape(argument), mesh);
-  sweepForward(Sweep::Seed);
-  for (unsigned round = 0; round < kRounds; ++round) {
-    sweepBackward();
-    sweepForward(Sweep::Forward);
+  for (Sweep each :
+       {Sweep::Seed, Sweep::Guess, Sweep::Draft, Sweep::Wish, Sweep::Place}) {
+    sweep = each;
+    isBackward() ? sweepBackward() : sweepForward();
   }
   annotate();
   return success();

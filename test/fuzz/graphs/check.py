@@ -1,6 +1,7 @@
 """Runs one case on one target, and compares it with PyTorch."""
 
 import traceback
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -40,13 +41,21 @@ def _place(data: Any, layout: str) -> tuple[Any, Any]:
     return memory, placed
 
 
-def _compare(what: str, got: torch.Tensor, wanted: Value, precise: Value) -> Failure | None:
-    if (got.dtype, got.shape) != (wanted.data.dtype, wanted.data.shape):
+def compare(
+    what: str,
+    got: torch.Tensor,
+    wanted: Value,
+    precise: Value,
+    part: Callable[[torch.Tensor], torch.Tensor] = torch.clone,
+) -> Failure | None:
+    """`got` is that `part` of the value."""
+    if (got.dtype, got.shape) != (wanted.data.dtype, part(wanted.data).shape):
         return Failure("wrong type", f"{what} is {got.dtype} of {got.shape}")
     got, right, allowed = got.double(), wanted.data.detach().double(), 0.0
     if wanted.tolerance and right.numel():
         rounding = (right - precise.data.detach()).abs().max().item()
         allowed = wanted.tolerance * max(right.abs().max().item(), 1) + 16 * rounding
+    right = part(right)
     wrong = ~((got - right).abs() <= allowed)
     if not wrong.any():
         return None
@@ -75,12 +84,12 @@ def _run(case: Case, program: Program, eager: Eager, precise: Eager, run: int) -
     for index, (got, *right) in enumerate(
         zip(results, eager.results, precise.results, strict=True)
     ):
-        if failure := _compare(f"at {extents}, result {index}", got, *right):
+        if failure := compare(f"at {extents}, result {index}", got, *right):
             return failure
     for index, ((memory, got), (data, layout)) in enumerate(zip(placed, arguments, strict=True)):
         what = f"at {extents}, argument {index}"
         update = eager.updates.get(index)
-        if update and (failure := _compare(what, got, update, precise.updates[index])):
+        if update and (failure := compare(what, got, update, precise.updates[index])):
             return failure
         if update or layout == "donated":
             data = got
