@@ -93,35 +93,34 @@ static void describePorts(func::FuncOp function) {
     function.setAllResultAttrs(describe(ports, function.getResultTypes()));
 }
 
+/// The symbols that take their values from an argument.
+static SmallVector<unsigned> getBoundSymbols(func::FuncOp function,
+                                             BlockArgument argument) {
+  unsigned index = argument.getArgNumber();
+  if (auto symbol =
+          function.getArgAttrOfType<IntegerAttr>(index, graph::kSymbolAttr))
+    return {static_cast<unsigned>(symbol.getInt())};
+  Sizes sizes = graph::getArgumentStrides(function, index);
+  llvm::append_range(sizes, graph::getShape(argument));
+  SmallVector<unsigned> symbols;
+  for (const Size &size : sizes)
+    if (unsigned count = size.count(Size::Atom::Symbol);
+        count && size == Size::symbol(count - 1))
+      symbols.push_back(count - 1);
+  return symbols;
+}
+
 /// A stage that lacks an argument cannot learn a symbol from it.
 static LogicalResult checkSymbols(func::FuncOp function) {
-  unsigned count = getFirstCoordinate(function).value_or(
-      graph::getTypicalValues(function).size());
-  llvm::SmallBitVector isBound(count);
-  for (BlockArgument argument : function.getArguments()) {
-    if (getStatedStage(argument))
-      continue;
-    unsigned index = argument.getArgNumber();
-    Sizes sizes = graph::getArgumentStrides(function, index);
-    llvm::append_range(sizes, graph::getShape(argument));
-    if (auto symbol =
-            function.getArgAttrOfType<IntegerAttr>(index, graph::kSymbolAttr))
-      sizes.push_back(Size::symbol(symbol.getInt()));
-    for (const Size &size : sizes)
-      if (unsigned end = size.count(Size::Atom::Symbol);
-          end && end <= count && size == Size::symbol(end - 1))
-        isBound.set(end - 1);
-  }
-  // The extents that a coll.split has bound leave symbols that nothing uses.
+  DenseSet<unsigned> known;
   for (BlockArgument argument : function.getArguments())
-    for (const Size &size : llvm::concat<const Size>(
-             graph::getShape(argument),
-             graph::getArgumentStrides(function, argument.getArgNumber())))
-      if (unsigned end = size.count(Size::Atom::Symbol);
-          end && end <= count && size == Size::symbol(end - 1) &&
-          !isBound.test(end - 1))
+    if (!getStatedStage(argument))
+      known.insert_range(getBoundSymbols(function, argument));
+  for (BlockArgument argument : function.getArguments())
+    for (unsigned symbol : getBoundSymbols(function, argument))
+      if (!known.contains(symbol))
         return emitError(argument.getLoc())
-               << "only arguments on a stage give s" << end - 1
+               << "only arguments on a stage give s" << symbol
                << " its value, but all stages need it";
   return success();
 }

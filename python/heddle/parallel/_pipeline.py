@@ -15,7 +15,7 @@ from .._graph import gradients
 from .._graph.function import Graph
 from .._graph.places import active, located
 from .._graph.scalars import Scalar
-from .._graph.tensor import Traced
+from .._graph.tensor import Traced, apply
 from .._graph.trees import flatten, map_tensors, unflatten
 
 Function = Callable[..., Any]
@@ -103,11 +103,17 @@ def _differentiate(
     return active().tensor(value), aux, found
 
 
+def _wide_sum(x: Any, y: Any) -> Any:
+    return x + y if y.dtype.bits >= 32 else x.to(hd.float32) + y.to(hd.float32)
+
+
 def _add(total: Traced | None, term: Traced) -> Traced:
-    """Left to itself, fusion would keep all the terms and add them at the end."""
-    if term.dtype.bits < 32:
-        term = term.to(hd.float32)
-    return term if total is None else Traced(active().builder.after((total + term).node))
+    if total is None:
+        return term
+    # As one op, the casts and the sum leave the ranks' parts of a gradient unreduced.
+    added = apply(_wide_sum, total, term, name="accumulate")
+    # Left to itself, fusion would keep all the terms and add them at the end.
+    return Traced(active().builder.after(added.node))
 
 
 @located
