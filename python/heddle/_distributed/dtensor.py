@@ -9,6 +9,7 @@ from typing import Any
 from .. import _dtypes
 from .._array import dense_strides
 from .._errors import CompileError, LaunchError
+from .._tracing import tracing
 from . import kinds
 from .mesh import Mesh
 from .placement import Dim, Home, normalize
@@ -100,7 +101,8 @@ def from_dtensor(x: Any) -> Sharded:
     local = x.to_local()
     if not local.is_contiguous():
         raise LaunchError("the local part of a DTensor must be contiguous; call .contiguous()")
-    return Sharded.from_local(local, mesh, *dims, shape=x.shape)
+    with tracing(None):
+        return Sharded.from_local(local, mesh, *dims, shape=x.shape)
 
 
 def _placements(home: Home) -> list[Any] | None:

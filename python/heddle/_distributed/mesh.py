@@ -52,12 +52,12 @@ class Mesh:
             if not isinstance(extent, numbers.Integral) or isinstance(extent, bool) or extent < 1:
                 raise CompileError(f"the axis {axis!r} needs 1 or more ranks, not {extent!r}")
         self._shape = {axis: int(extent) for axis, extent in given.items()}
+        self._key = tuple(self._shape.items())
         if self.size() > _MOST_RANKS:
             raise CompileError(f"{self} has {self.size()} ranks; the limit is {_MOST_RANKS}")
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise CompileError(f"a timeout is a positive number of seconds, not {timeout!r}")
         self._timeout = timeout
-        self._key = tuple(self._shape.items())
 
     @property
     def axes(self) -> tuple[str, ...]:

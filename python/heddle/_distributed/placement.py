@@ -295,6 +295,24 @@ class Home(NamedTuple):
         """A rank's share of the whole, once that has a dimension for each part."""
         return [slice(each.start, each.stop) for parts in self.ranges(at) for each in parts]
 
+    def within(self, other: Home, at: Mapping[str, int]) -> tuple[list[int], list[slice]] | None:
+        """If it only cuts `other` further: a shape for a rank's part of that, and its share."""
+        extents, slices = list[int](), list[slice]()
+        for old, new in zip(other.splits, self.splits, strict=True):
+            if not self.mesh or not axes_of([old]):
+                old = tuple(Part(part.extent) for part in new)
+            elif normalize(old, self.mesh) == normalize(new, self.mesh):
+                old = new
+            pairs = zip(old, new, strict=False)
+            if len(old) != len(new) or any(
+                x != (y.extent, y.axes[: len(x.axes)]) for x, y in pairs
+            ):
+                return None
+            for had, has in zip(*self._replace(splits=(old, new)).ranges(at), strict=True):
+                extents.append(len(had))
+                slices.append(slice(has.start - had.start, has.stop - had.start))
+        return extents, slices
+
     def local_shape(self, at: Mapping[str, int]) -> tuple[int, ...]:
         return tuple(math.prod(map(len, parts)) for parts in self.ranges(at))
 

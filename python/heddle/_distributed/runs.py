@@ -37,7 +37,7 @@ def like_of(x: Any) -> Any:
 
 
 def home_in_bundle(value: Value, mesh: Mesh | None) -> Home:
-    whole = tuple((Part(extent),) for extent in value.shape)
+    whole = tuple((Part(extent),) for extent in value.whole or value.shape)
     splits = tuple(tuple(Part(*part) for part in split) for split in value.splits)
     return Home(mesh, splits or whole, value.stage, value.memory)
 
@@ -107,10 +107,11 @@ def together(mesh: Mesh | None) -> Iterator[None]:
 
 
 def tell_others(mesh: Mesh | None, error: Exception) -> None:
+    if mesh is None or mesh.size() == 1:
+        return
     from . import transports
 
-    launched = mesh and mesh.size() > 1 and transports.launched()
-    if mesh and launched and launched[1] == mesh.size():
+    if (launched := transports.launched()) and launched[1] == mesh.size():
         # If the others are gone, this rank's own error still says more.
         with suppress(Error):
             mesh._world().refuse(f"{type(error).__name__}: {error}")

@@ -117,12 +117,10 @@ def _housed(x: Any, home: Home) -> Sharded:
     at = home.mesh.coordinates() if home.mesh else {}
     if not isinstance(x, Sharded):
         return _cut(x, home, at, x)
-    if not x._home.axes and not x.stage:
-        return _cut(x._local, home, at, x._like)
-    if x.stage and x.stage != home.stage:
-        return _cut(x.full(), home, at, x._like)
-    if x._home.normalized().splits == home.normalized().splits:
-        return _keep(x._local, x.shape, x.dtype, home, at, x._like)
+    if x.stage in (None, home.stage) and (within := home.within(x._home, at)) is not None:
+        extents, slices = within
+        part = x._local.reshape(extents)[(*slices, ...)] if home.is_held(at) else None
+        return _keep(part, x.shape, x.dtype, home, at, x._like)
     if x.stage or x.memory:
         return _cut(x.full(), home, at, x._like)
     found = moved(x, home.dims)

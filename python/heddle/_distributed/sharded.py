@@ -266,6 +266,7 @@ class Sharded:
     __mul__, __rmul__ = _in_graph(operator.mul), _in_graph(operator.mul, True)
     __truediv__, __rtruediv__ = _in_graph(operator.truediv), _in_graph(operator.truediv, True)
     __matmul__, __rmatmul__ = _in_graph(operator.matmul), _in_graph(operator.matmul, True)
+    __iadd__, __isub__, __imul__ = map(_in_graph, (operator.iadd, operator.isub, operator.imul))
     __pow__, __neg__ = _in_graph(operator.pow), _in_graph(operator.neg)
     __getitem__, __setitem__ = _in_graph(operator.getitem), _in_graph(operator.setitem)
     T = property(_in_graph(operator.attrgetter("T")))

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from functools import partial, reduce
+from types import FunctionType
 from typing import Any
 
 from .._advice import for_name
@@ -92,6 +93,8 @@ def attribute(t: Tracer, x: object, name: str, default: object = MISSING) -> Any
             return x.span.dtype
         advice = x.advice
     value = MISSING if isinstance(x, RunTime) else natively(t.outside.attribute, x, name)
+    if type(value) is FunctionType and str(value.__module__).startswith("heddle._distributed"):
+        raise CompileError(f"hd.{name} is for graphs, not kernels{for_name(name, in_kernel=True)}")
     if value is not MISSING:
         return value
     if default is not MISSING:

@@ -82,7 +82,10 @@ class CompiledGraph:
     def kernels(self) -> list[CompiledKernel]:
         """Its distinct kernels. One may serve several launches."""
         listed = json.loads(self._text("kernels"))
-        return [CompiledKernel(each["name"], each["ir"], self.target) for each in listed]
+        return [
+            CompiledKernel(each["name"], each["ir"], each.get("target", self.target))
+            for each in listed
+        ]
 
     @property
     def launches(self) -> int:

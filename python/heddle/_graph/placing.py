@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -37,10 +38,12 @@ if TYPE_CHECKING:
 
 # Stands for the axes of a `shard_map` in the text, until all are known.
 _BLANK = "\1"
+# An inferred axis may leave any extent. Guards are tried on so many small ones, and even shares.
+_TRIED = 256
 
 
 class NeedsMesh(BaseException):
-    """A trace with symbols has met a mesh, and must start again at fixed shapes."""
+    """A trace has met a mesh. What it did without one must be done again, at fixed shapes."""
 
     def __init__(self, mesh: Mesh) -> None:
         self.mesh = mesh
@@ -62,6 +65,19 @@ def _is_inferred(axis: str) -> bool:
     return axis.startswith("?")
 
 
+@functools.lru_cache(maxsize=1024)
+def _shares(extents: Set[int], axes: Axes, mesh: Mesh) -> tuple[int, ...]:
+    """What ranks may have of any of these extents, rising."""
+    for axis in axes:
+        if _is_inferred(axis):
+            most, counts = max(extents), range(1, min(mesh.size(), _TRIED) + 1)
+            extents = {*range(min(most, _TRIED)), *(-(-most // ranks) for ranks in counts)}
+        else:
+            ranks = mesh.size(axis)
+            extents = {len(chunk(n, ranks, at)) for n in extents for at in range(ranks)}
+    return tuple(sorted(extents))
+
+
 class Placing(Writer):
     """The part of a `Builder` that needs a mesh. Dimensions are written as for `hd.shard`."""
 
@@ -79,7 +95,7 @@ class Placing(Writer):
             raise CompileError(
                 f"this is on {mesh}, but the graph is on {self.mesh}\na graph has one mesh"
             )
-        if self.symbols.values:
+        if self.symbols.values or self._top.lines or self.region is not self._top:
             raise NeedsMesh(mesh)
         self.mesh = mesh
 
@@ -194,16 +210,8 @@ class Placing(Writer):
         axes = tuple(axis for axis in axes if _is_inferred(axis) or mesh.size(axis) > 1)
         if not axes or extent == 0:
             return extent
-        values = set(self.symbols.values_of(extent))
-        for axis in axes:
-            if _is_inferred(axis):
-                values = set(range(max(values) + 1))
-            else:
-                ranks = mesh.size(axis)
-                values = {len(chunk(n, ranks, at)) for n in values for at in range(ranks)}
-        if len(values) == 1:
-            return values.pop()
-        return self.symbols.shard(Shard(extent, axes, tuple(sorted(values))))
+        values = _shares(frozenset(self.symbols.values_of(extent)), axes, mesh)
+        return values[0] if len(values) == 1 else self.symbols.shard(Shard(extent, axes, values))
 
     def _local_shape(self, splits: Sequence[Split]) -> Shape:
         return tuple(product(self.local_extent(*part) for part in split) for split in splits)

@@ -16,6 +16,7 @@ from .._dispatch import Schedule, call_by_name
 from .._errors import CompileError, LaunchError
 from .._frameworks import divert, dynamo_subscript, traced_as
 from .._kernel import Extents, Kernel
+from . import ranks
 from .search import search
 from .space import Config, Space, Variant, configure, read_space, refuse, show
 
@@ -193,20 +194,40 @@ class TunedKernel(Kernel):
             model += f", {os.environ.get('HEDDLE_NUM_THREADS') or len(os.sched_getaffinity(0))}"
         texts = [target, model, _first_ir(variants, bind), *(show(v.config) for v in variants)]
         key = b"\0".join([_FORMAT, _native.fingerprint(), *map(_cache.encode, texts), sizes])
-        if stored := _native.read_cache(_cache.directory(), key):
-            variant = variants[int(stored)]
-            _cache.log(lambda: f"tuning {name}: found {show(variant.config)} in the disk cache")
-            return variant, True
-        if call.is_captured():
+        index, is_final = _stored(name, key, variants), True
+        if index is None and call.is_captured():
             return _first_that_fits([menu.default, *variants], bind), False
+        if index is None:
+            if target != "cpu":
+                # An earlier launch's failed assert must not be taken for a candidate's.
+                _native.synchronize()
+            with ranks.turn():
+                index, is_final = _search_once(name, key, variants, bind, grid)
+        return variants[ranks.first_choice(key, index) if is_final else index], is_final
 
-        if target != "cpu":
-            # An earlier launch's failed assert must not be taken for a candidate's.
-            _native.synchronize()
-        index, is_final = search(name, variants, bind, grid)
-        if is_final and (failure := _native.write_cache(_cache.directory(), key, b"%d" % index)):
-            _cache.log(lambda: f"tuning {name}: the choice is not cached: {failure}")
-        return variants[index], is_final
+
+def _stored(name: str, key: bytes, variants: list[Variant]) -> int | None:
+    if not (stored := _native.read_cache(_cache.directory(), key)):
+        return None
+    config = variants[int(stored)].config
+    _cache.log(lambda: f"tuning {name}: found {show(config)} in the disk cache")
+    return int(stored)
+
+
+def _search_once(
+    name: str,
+    key: bytes,
+    variants: list[Variant],
+    bind: Callable[[Variant], BoundCall],
+    grid: object,
+) -> tuple[int, bool]:
+    """Another rank may have searched while this one waited."""
+    if (stored := _stored(name, key, variants)) is not None:
+        return stored, True
+    index, is_final = search(name, variants, bind, grid)
+    if is_final and (failure := _native.write_cache(_cache.directory(), key, b"%d" % index)):
+        _cache.log(lambda: f"tuning {name}: the choice is not cached: {failure}")
+    return index, is_final
 
 
 def _first_ir(variants: list[Variant], bind: Callable[[Variant], BoundCall]) -> str:
