@@ -27,6 +27,11 @@ GROUPS = {
     "compile": "compile_time",
     "cpu": "cpu",
     "models": "models",
+    "overlap": "overlap",
+    "planning": "planning",
+    "tensor_parallel": "tensor_parallel",
+    "checkpoints": "checkpoints",
+    "offload": "offloading",
     "wheel": "wheel_size",
 }
 
