@@ -1,4 +1,4 @@
-"""Optimizers: update rules, their step inside a graph, and `torch.optim.Optimizer`s that offload."""
+"""Update rules, their step inside a graph, and `torch.optim.Optimizer`s that offload."""
 
 import importlib as _importlib
 import typing as _typing

@@ -47,11 +47,7 @@ def _identity(bucket: Bucket) -> Hashable:
 class EarlyGradients:
     def __init__(self, link: Link, device: torch.device, bucket: int, recorder: Recorder) -> None:
         self._link, self._recorder = link, recorder
-        self._lane = Row("Early gradients", link.lane(), recorder)
-        self._staging = torch.empty(bucket, dtype=torch.uint8, device=device)
-        self._memory = torch.empty(0, dtype=torch.uint8, device="cpu")
         self._hooks: dict[torch.Tensor, Any] = {}
-        weakref.finalize(self, _remove, self._hooks.values())
         self._parcels: dict[Hashable, _Parcel] = {}
         self._parcels_of: dict[torch.Tensor, list[_Parcel]] = {}
         #: How often each gradient has been added to, and in the step before, latest last.
@@ -59,6 +55,14 @@ class EarlyGradients:
         self._expected: Counter[torch.Tensor] = Counter()
         self._marks: list[Ticket] = []
         self._rest = 0
+        self._lane = Row("Early gradients", link.lane(), recorder)
+        self._staging = torch.empty(bucket, dtype=torch.uint8, device=device)
+        self._memory = torch.empty(0, dtype=torch.uint8, device="cpu")
+
+    def __del__(self) -> None:
+        for hook in self._hooks.values():
+            hook.remove()
+        self._settle()
 
     def order_of_use(self) -> dict[torch.Tensor, int]:
         """The backward pass meets the parameters in the reverse order of the forward pass."""
@@ -89,11 +93,8 @@ class EarlyGradients:
 
     def expect(self, buckets: Sequence[Bucket], room: int) -> None:
         """Ends a step. The buckets that the next backward pass completes first get the room."""
-        self.settle()
-        if self._marks:
-            self._recorder.note("Backward pass", "gradients", self._marks[0], self._marks[-1])
-        self._expected, self._arrivals, self._marks = self._arrivals, Counter(), []
-        self._parcels, self._parcels_of = {}, defaultdict(list)
+        self._expected = self._arrivals
+        self.forget()
         self._watch(job.home.param for bucket in buckets for job, _, _ in bucket.pieces)
         if self._rest:
             self._rest -= 1
@@ -115,7 +116,15 @@ class EarlyGradients:
             for home, _, _ in pieces:
                 self._parcels_of[home.param].append(parcel)
 
-    def settle(self) -> None:
+    def forget(self) -> None:
+        """Ends a step, which may have been skipped."""
+        self._settle()
+        if self._marks:
+            self._recorder.note("Backward pass", "gradients", self._marks[0], self._marks[-1])
+        self._arrivals, self._marks = Counter(), []
+        self._parcels, self._parcels_of = {}, defaultdict(list)
+
+    def _settle(self) -> None:
         for parcel in self._parcels.values():
             if parcel.ticket:
                 parcel.ticket.wait()
@@ -136,7 +145,7 @@ class EarlyGradients:
         count = self._arrivals[param] = self._arrivals.pop(param, 0) + 1
         if param.is_cuda and torch.cuda.is_current_stream_capturing():
             return
-        if count != max(self._expected[param], 1):
+        if count != self._expected[param]:
             return
         if self._recorder.is_on:
             self._marks.append(self._link.current().submit(nothing))
@@ -161,8 +170,3 @@ class EarlyGradients:
             copy_all([parcel.memory], [whole])
 
         parcel.ticket = self._lane.submit("bucket", send, [self._link.current().submit(nothing)])
-
-
-def _remove(hooks: Iterable[Any]) -> None:
-    for hook in hooks:
-        hook.remove()

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import torch
 
 from . import _lanes
-from ._budget import DEPTH, Budget, Report, aligned
+from ._budget import ALIGNMENT, DEPTH, Budget, Report, aligned
 from ._files import Directory, File
 from ._tensors import Layout, placed_like
 
 _WRITTEN_AT_ONCE = 1 << 20
+#: Large arrays lie this much further apart, or they would share the sets of a processor's caches.
+_STAGGER = 17 * ALIGNMENT
 
 
 class Tier(enum.Enum):
@@ -33,7 +35,8 @@ class Need(NamedTuple):
 
     @property
     def array_bytes(self) -> int:
-        return aligned(self.layout.size * self.layout.state_dtype.itemsize)
+        size = aligned(self.layout.size * self.layout.state_dtype.itemsize)
+        return size + _STAGGER if size >= 1 << 20 and size % 4096 == 0 else size
 
     @property
     def bytes(self) -> int:
@@ -55,7 +58,7 @@ class Home:
 
     def open(self) -> None:
         layout, names = self.need
-        if self.tier is Tier.RESIDENT:
+        if not self.arrays:
             like: dict[str, Any] = {"dtype": layout.state_dtype, "device": layout.device}
             self.arrays = [torch.zeros(layout.size, **like) for _ in names]
         for name, array in zip(names, self.arrays, strict=True):
@@ -114,7 +117,9 @@ class Homes:
         planned = self._plan(needs)
         tiers: defaultdict[tuple[Tier, Any], list[Home]] = defaultdict(list)
         for home in planned:
-            if home.tier is not Tier.RESIDENT:
+            # A GPU's memory is taken only when it is used. So is the host's, by being touched.
+            is_on_gpu = home.tier is Tier.RESIDENT and home.need.layout.device.type != "cpu"
+            if home.need.bytes and not is_on_gpu:
                 pinned_for = home.need.layout.device if home.tier is Tier.STREAMED else None
                 tiers[home.tier, pinned_for].append(home)
         for (tier, device), homes in tiers.items():

@@ -12,6 +12,8 @@ import heddle as hd
 
 from ._rules import apply, precise
 
+TILE = 1024
+
 
 @hd.kernel
 def step_kernel(
@@ -25,7 +27,6 @@ def step_kernel(
     RULE: hd.Const,
     MOMENTS: hd.Const,
     SETTINGS: hd.Const,
-    TILE: hd.Const,
 ) -> None:
     """Scales the gradients by `factor`, applies `RULE`, and rounds the weights, in one pass.
 
@@ -34,6 +35,8 @@ def step_kernel(
     """
     settings = {name: _setting(kind, detail, numbers, step) for name, kind, detail in SETTINGS}
     masters = int(weights[0].dtype.bits < 32)
+    # Inside the loops, a rule that returns too little could not be told so.
+    apply(RULE, [hd.zeros(TILE, hd.float32)] * (2 + MOMENTS), settings)
     start = hd.block_id(0) * share
     for i in range(len(weights)):
         size = len(weights[i])
@@ -59,7 +62,7 @@ def _setting(kind: str, detail: Any, numbers: Any, step: int) -> Any:
 
 
 @hd.kernel
-def sum_squares(tensors: Any, sums: Any, factor: float, share: int, TILE: hd.Const) -> None:
+def sum_squares(tensors: Any, sums: Any, factor: float, share: int) -> None:
     """Gives each block's sum of the squares of its elements, each times `factor`."""
     total = hd.zeros(TILE, hd.float64 if tensors[0].dtype.bits == 64 else hd.float32)
     start = hd.block_id(0) * share
@@ -72,7 +75,7 @@ def sum_squares(tensors: Any, sums: Any, factor: float, share: int, TILE: hd.Con
 
 
 @hd.kernel
-def fingerprint(tensors: Any, digest: Any, share: int, TILE: hd.Const) -> None:
+def fingerprint(tensors: Any, digest: Any, share: int) -> None:
     """Adds to `digest[0]` a 64-bit hash of the elements' bits and positions."""
     word = {16: hd.uint16, 32: hd.uint32, 64: hd.uint64}[tensors[0].dtype.bits]
     total = hd.zeros(TILE, hd.uint64)

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from .. import _targets
 from . import _kernels
 from ._budget import aligned
 from ._rules import Rule
@@ -18,18 +17,16 @@ from ._tensors import is_distributed
 
 #: Every block looks at every tensor of its launch.
 _TENSORS_PER_LAUNCH = 64
-_TILE = 1024
-_CPU_TILE = 64
 
 Tensors = Sequence[torch.Tensor]
 
 
-def _grids(tensors: Tensors, tile: int) -> Iterator[tuple[slice, int, int]]:
+def _grids(tensors: Tensors) -> Iterator[tuple[slice, int, int]]:
     """For each launch: its tensors, its blocks, and the share of each block."""
     for first in range(0, len(tensors), _TENSORS_PER_LAUNCH):
         some = slice(first, first + _TENSORS_PER_LAUNCH)
-        total = sum(aligned(each.numel(), tile) for each in tensors[some])
-        share = aligned(min(max(total // 1024, 4096), 65536), _TILE)
+        total = sum(aligned(each.numel(), _kernels.TILE) for each in tensors[some])
+        share = aligned(min(max(total // 1024, 4096), 65536), _kernels.TILE)
         yield some, -(-total // share), share
 
 
@@ -59,9 +56,7 @@ class Update:
         if device not in self._copies:
             values = torch.tensor(self._numbers, dtype=torch.float64, device="cpu")
             self._copies[device] = values.to(device, non_blocking=True)
-        is_cpu = device.type == "cpu" and _targets.target_for(_targets.HOST) == "cpu"
-        tile = _CPU_TILE if is_cpu else _TILE
-        for some, blocks, share in _grids(weights, tile):
+        for some, blocks, share in _grids(weights):
             _kernels.step_kernel[blocks](
                 weights[some],
                 gradients[some],
@@ -73,14 +68,13 @@ class Update:
                 self._rule.function,
                 len(self._rule.moments),
                 self._settings,
-                tile,
             )
 
 
 def add_fingerprint(tensors: Tensors, digest: torch.Tensor) -> None:
-    for some, blocks, share in _grids(tensors, _TILE):
+    for some, blocks, share in _grids(tensors):
         digest.mul_(0x2545F4914F6CDD1D)  # Positions start again with each launch.
-        _kernels.fingerprint[blocks](tensors[some], digest, share, _TILE)
+        _kernels.fingerprint[blocks](tensors[some], digest, share)
 
 
 def total_norm(params: Sequence[Any], gradients: Tensors, factor: float) -> float:
@@ -96,9 +90,9 @@ def total_norm(params: Sequence[Any], gradients: Tensors, factor: float) -> floa
     totals = []
     for (mesh, axes, device, _), tensors in kinds.items():
         total = torch.zeros((), dtype=torch.float64, device=device)
-        for some, blocks, share in _grids(tensors, _TILE):
+        for some, blocks, share in _grids(tensors):
             sums = total.new_empty(blocks)
-            _kernels.sum_squares[blocks](tensors[some], sums, factor, share, _TILE)
+            _kernels.sum_squares[blocks](tensors[some], sums, factor, share)
             total += sums.sum()
         for axis in axes:
             total = total.to(mesh.device_type)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 from collections import defaultdict
@@ -18,11 +19,13 @@ from .._errors import FileError
 from ._buckets import Job
 from ._budget import Budget, Report
 from ._engine import Engine
+from ._entries import check_shapes, move_in, serves
 from ._files import Directory
-from ._homes import Home, Homes, Need
+from ._gate import Gate
+from ._homes import Home, Homes, Need, Tier
 from ._launches import Update, total_norm
 from ._rules import MASTER, Rule
-from ._tensors import Layout, local, local_like
+from ._tensors import Layout, local, local_like, mark_changed
 from ._trace import Recorder
 
 Offload = str | os.PathLike[str] | None
@@ -97,7 +100,11 @@ class Optimizer(torch.optim.Optimizer):
         self._homes = Homes(self._offload is not None, directory, self._budget)
         self._engines: dict[torch.device, Engine] = {}
         self._recorder = Recorder()
-        self._refusal: Exception | None = None
+        self._gate: Gate | None = None
+        self._groups: dict[torch.Tensor, int] = {}
+        self._is_closed = False
+        #: Why the parameters and the state are of different steps.
+        self._damage: str | None = None
         self.grad_norm: float | None = None
 
     def _rule_for(self, group: Group) -> Rule:
@@ -126,34 +133,80 @@ class Optimizer(torch.optim.Optimizer):
         """The bytes that each tier will hold. Asking allocates nothing."""
         return self._homes.report(self._needs())
 
-    def trace(self, path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[None]:
+    @contextlib.contextmanager
+    def trace(self, path: str | os.PathLike[str]) -> Iterator[None]:
         """Records the transfers and updates inside a `with` block, for Perfetto."""
-        return self._recorder.recording(Path(path), _rank())
+        with self._recorder.recording(Path(path), _rank()):
+            yield
+            self._finish()
+
+    @contextlib.contextmanager
+    def overlap(self) -> Iterator[None]:
+        """Inside a `with` block, `step` returns early and goes on beside the next forward pass.
+
+        Each of PyTorch's operations on this thread waits for the parameters that it touches.
+        Compiled code would not, so it runs eagerly.
+        """
+        if self._gate is not None:
+            raise RuntimeError("the optimizer's steps overlap already")
+        self._gate = Gate(self._finish)
+        try:
+            with self._gate, torch.compiler.set_stance("force_eager"):
+                yield
+        finally:
+            self._gate = None
+            self._finish()
 
     def close(self) -> None:
         """Lets go of the state, the buffers and the directory, as deleting the optimizer does."""
-        for engine in self._engines.values():
-            engine.close()
-        self._engines.clear()
-        self._homes.of.clear()
-        self.state.clear()
-        if self._homes.directory:
-            self._homes.directory.close()
-        self._refusal = RuntimeError("the optimizer is closed")
+        try:
+            self._finish()
+        finally:
+            self._is_closed = True
+            self._engines.clear()
+            self._homes.of.clear()
+            self.state.clear()
+            if self._homes.directory:
+                self._homes.directory.close()
+
+    def _finish(self) -> None:
+        if self._gate is not None:
+            self._gate.open()
+        with self._noting_damage(), contextlib.ExitStack() as each:
+            for engine in self._engines.values():
+                each.callback(engine.finish)
+
+    @contextlib.contextmanager
+    def _noting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except FileError as error:
+            advice = "that ended a step with only some parameters updated; load a checkpoint"
+            self._damage = self._damage or f"{error}\n{advice}"
+            raise FileError(self._damage) from error
+
+    def _require_usable(self, may_be_damaged: bool = False) -> None:
+        if self._is_closed:
+            raise RuntimeError("the optimizer is closed")
+        self._finish()
+        if self._damage and not may_be_damaged:
+            raise FileError(self._damage)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates each parameter that has a gradient. Returns what `closure` does."""
-        if self._refusal:
-            raise self._refusal
+        self._require_usable()
         loss = None
         if closure is not None:
             with torch.enable_grad():  # type: ignore[no-untyped-call]
                 loss = closure()
-        if not getattr(self, "found_inf", False):
-            scale = getattr(self, "grad_scale", None)
-            with torch.no_grad():
-                self._step(1.0 if scale is None else 1 / float(scale))
+        if getattr(self, "found_inf", False):
+            for engine in self._engines.values():
+                engine.skip()
+            return loss
+        scale = getattr(self, "grad_scale", None)
+        with torch.inference_mode(False), torch.no_grad():
+            self._step(1.0 if scale is None else 1 / float(scale))
         return loss
 
     def _step(self, factor: float) -> None:
@@ -177,7 +230,7 @@ class Optimizer(torch.optim.Optimizer):
             for param, group in active:
                 again += [(param, group)] if param in once else []
                 once[param] = group
-            self._apply(once, gradients, factor)
+            self._apply(once, gradients, factor, may_overlap=not again)
             active = again
 
     def _apply(
@@ -185,31 +238,52 @@ class Optimizer(torch.optim.Optimizer):
         groups: dict[torch.Tensor, Group],
         gradients: dict[torch.Tensor, torch.Tensor],
         factor: float,
+        may_overlap: bool,
     ) -> None:
         updates: dict[tuple[int, int], Update] = {}
         jobs: defaultdict[torch.device, list[Job]] = defaultdict(list)
+        copies = []
         for param, group in groups.items():
             home, step = self._homes.of[param], int(self.state[param]["step"]) + 1
             if (id(group), step) not in updates:
                 rule, sign = self._rule_for(group), -1 if group["maximize"] else 1
                 updates[id(group), step] = Update(rule, rule.bind(group), step, sign * factor)
-            weight = home.need.layout.flat(local(param))
+            weight = home.need.layout.flat(part := local(param))
+            if weight.data_ptr() != part.data_ptr():
+                copies.append((part, home.need.layout.shaped(weight)))
             job = Job(home, weight, gradients[param], updates[id(group), step])
             jobs[weight.device].append(job)
-        for device, some in jobs.items():
-            if device not in self._engines:
-                self._engines[device] = Engine(device, self._homes, self._recorder)
-            try:
-                self._engines[device].step(some)
-            except FileError as error:
-                advice = "so some parameters have been updated and others not; load a checkpoint"
-                self._refusal = FileError(f"{error}\nthat ended a step midway, {advice}")
-                raise self._refusal from error
-            for home, weight, _, _ in some:
-                if weight.data_ptr() != (part := local(home.param)).data_ptr():
-                    part.copy_(home.need.layout.shaped(weight))
+
+        gate = self._gate if may_overlap and not copies else None
+        try:
+            with self._noting_damage():
+                for device, some in jobs.items():
+                    if device not in self._engines:
+                        self._engines[device] = Engine(device, self._homes, self._recorder)
+                    self._engines[device].begin(some, in_background=gate is not None)
+        except BaseException:
+            self._finish()
+            raise
+        if gate is None:
+            self._finish()
+        for part, weight in copies:
+            part.copy_(weight)
         torch._foreach_add_([self.state[param]["step"] for param in groups], 1)
-        torch.autograd.graph.increment_version(list(groups))
+        mark_changed(list(groups))
+        if gate is not None:
+            gate.hold(x for some in jobs.values() for job in some for x in self._in_flight(job))
+
+    def _in_flight(self, job: Job) -> Iterator[tuple[torch.Tensor, Callable[[], None]]]:
+        """What the step is still using, and how to wait for each."""
+        if job.home.tier is not Tier.RESIDENT:
+            yield from ((array, self._finish) for array in job.home.arrays)
+        if job.home.tier in (Tier.HOST, Tier.DISK):
+            wait = functools.partial(self._wait_for, job.home)
+            yield from ((job.weight, wait), (job.gradient, wait))
+
+    def _wait_for(self, home: Home) -> None:
+        if not self._engines[home.need.layout.device].wait_for(home):
+            self._finish()
 
     def _need(self, param: torch.Tensor, group: Group) -> Need:
         layout, moments = Layout.of(param), self._rule_for(group).moments
@@ -232,29 +306,33 @@ class Optimizer(torch.optim.Optimizer):
         """Makes `self.state` show each parameter's home, whatever has been put there."""
         needs, housed = {param: self._need(param, group) for param, group in params}, self._homes.of
         for param, need in needs.items():
-            if param in housed and not _serves(housed[param], need, self.state.get(param)):
+            if param in housed and not serves(housed[param], need, self.state.get(param)):
                 del housed[param]
         if any(param not in housed for param in needs):
             self._homes.house(self._needs() | needs)
         for param in needs:
-            _move_in(housed[param], self.state[param])
+            move_in(housed[param], self.state[param])
         return {param: housed[param] for param in needs}
 
     def state_for(self, param: torch.Tensor) -> dict[str, Any]:
         """`self.state[param]`, which is made as before a first step if there is none."""
-        if self._refusal and not isinstance(self._refusal, FileError):
-            raise self._refusal
-        for group in self.param_groups:
-            if id(param) in map(id, group["params"]):
-                self._prepare([(param, group)])
-                entry: dict[str, Any] = self.state[param]
-                return entry
-        raise ValueError("the optimizer does not have that parameter")
+        self._require_usable(may_be_damaged=True)
+        if param not in self._groups:
+            self._groups = {p: i for i, x in enumerate(self.param_groups) for p in x["params"]}
+        if param not in self._groups:
+            raise ValueError("the optimizer does not have that parameter")
+        self._prepare([(param, self.param_groups[self._groups[param]])])
+        entry: dict[str, Any] = self.state[param]
+        return entry
+
+    def state_dict(self) -> dict[str, Any]:
+        """As PyTorch's, it holds the live state. What is on disk is mapped, and not read."""
+        self._require_usable()
+        return super().state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Copies the state to where it lives. It keeps float32, and remakes a missing master."""
-        if self._refusal and not isinstance(self._refusal, FileError):
-            raise self._refusal
+        self._require_usable(may_be_damaged=True)
         entries: dict[Any, Any] = {}
 
         # The base class would move all of the state to the parameters' device and dtype.
@@ -265,14 +343,14 @@ class Optimizer(torch.optim.Optimizer):
                 params = {key: p for key, (p, _) in zip(keys, self._params(), strict=True)}
                 for key, entry in loaded["state"].items():
                     if key in params:
-                        _check_shapes(key, entry, params[key])
+                        check_shapes(entry, params[key], f"parameter {key}")
                     entries[params.get(key, key)] = dict(entry) if key in params else entry
             return {**loaded, "state": {}}
 
         def install(_: object) -> None:
             self.state.update(entries)
             self._prepare([(p, group) for p, group in self._params() if entries.get(p)])
-            self._refusal = None
+            self._damage = None
 
         with (
             self.register_load_state_dict_pre_hook(withhold),
@@ -281,6 +359,7 @@ class Optimizer(torch.optim.Optimizer):
             super().load_state_dict(state_dict)
 
     def __getstate__(self) -> dict[str, Any]:
+        self._finish()
         own = ("_rule", "_offload", "_budget", "max_grad_norm")
         return super().__getstate__() | {x: vars(self)[x] for x in own if x in vars(self)}
 
@@ -297,50 +376,3 @@ class Optimizer(torch.optim.Optimizer):
 def _rank() -> int:
     launched = transports.launched()
     return launched[0] if launched else 0
-
-
-def _serves(home: Home, need: Need, entry: dict[str, Any] | None) -> bool:
-    """An entry that has been dropped or replaced may still be someone's, so it is not reused."""
-    if home.need != need:
-        return False
-    if home.entry is None:
-        return True
-    if not entry or any(entry.get(name) is None for name in need.names):
-        return False
-    return entry is home.entry or all(_is_same(entry[x], home.views[x]) for x in need.names)
-
-
-def _is_same(x: torch.Tensor, y: torch.Tensor) -> bool:
-    return x is y or local(x).is_set_to(local(y)) if x.device == y.device else False
-
-
-def _move_in(home: Home, entry: dict[str, Any]) -> None:
-    layout, names = home.need
-    if home.entry is None:
-        home.open()
-    if entry is not home.entry or not isinstance(entry.get("step"), torch.Tensor):
-        moments = [name for name in names if name != MASTER]
-        has_moments = any(entry.get(name) is not None for name in moments)
-        # `torch.optim.SGD` counts no steps.
-        step = float(entry.get("step", has_moments)) if has_moments or not moments else 0.0
-        entry["step"] = torch.tensor(step, dtype=torch.float32, device="cpu")
-    for name, view in home.views.items():
-        given = entry.get(name)
-        if given is view:
-            continue
-        if given is None and name == MASTER:
-            given = home.param
-        if given is not None and not _is_same(given, view):
-            _check_shapes(name, {name: given}, home.param)
-            home.fill(name, layout.flat(local_like(given, home.param)))
-        entry[name] = view
-    home.entry = entry
-
-
-def _check_shapes(key: object, entry: dict[str, Any], param: torch.Tensor) -> None:
-    for name, value in entry.items():
-        if isinstance(value, torch.Tensor) and value.ndim and value.shape != param.shape:
-            raise ValueError(
-                f"the state {name!r} of parameter {key} has the shape {tuple(value.shape)}, "
-                f"but the parameter has {tuple(param.shape)}"
-            )

@@ -58,7 +58,7 @@ def amsgrad(
 
 
 def _averages(gradient: Any, first: Any, second: Any, betas: tuple[float, float]) -> Any:
-    first = first + (gradient - first) * (1 - betas[0])
+    first = first * betas[0] + gradient * (1 - betas[0])
     return first, second * betas[1] + gradient * (1 - betas[1]) * gradient
 
 

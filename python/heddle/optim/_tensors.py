@@ -18,8 +18,14 @@ def is_distributed(tensor: torch.Tensor) -> bool:
 
 
 def local(tensor: Any) -> torch.Tensor:
+    """Autograd does not notice writes to it: a whole step counts once, by `mark_changed`."""
     part: torch.Tensor = tensor._local_tensor if is_distributed(tensor) else tensor
-    return part.detach()
+    return part.data
+
+
+def mark_changed(params: list[Any]) -> None:
+    parts = [param._local_tensor for param in params if is_distributed(param)]
+    torch.autograd.graph.increment_version(params + parts)
 
 
 def local_like(tensor: Any, param: Any) -> torch.Tensor:
