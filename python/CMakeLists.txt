@@ -11,6 +11,7 @@ pybind11_add_module(_native NO_EXTRAS
   bindings/GraphCall.cpp
   bindings/Launch.cpp
   bindings/Native.cpp
+  bindings/Ranks.cpp
   bindings/Tensor.cpp
   bindings/Xla.cpp)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/include)

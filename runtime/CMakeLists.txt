@@ -12,16 +12,20 @@ add_library(heddle_runtime SHARED
   Bundle/BoundPlan.cpp
   Bundle/Bundle.cpp
   Bundle/BundleFile.cpp
+  Bundle/Flights.cpp
   Bundle/LoadedPlan.cpp
   Bundle/Placement.cpp
   Bundle/PlanImage.cpp
+  Bundle/PlanPlaces.cpp
   Bundle/Signature.cpp
   Bundle/Sizes.cpp
+  Bundle/Stages.cpp
   Bundle/Trace.cpp
   Cache.cpp
   CPU/Features.cpp
   CPU/HostDevice.cpp
   CPU/HostPlan.cpp
+  CPU/LateFlights.cpp
   CPU/ResidentGrid.cpp
   CPU/SharedObject.cpp
   CPU/ThreadPool.cpp
@@ -30,10 +34,13 @@ add_library(heddle_runtime SHARED
   CUDA/Driver.cpp
   CUDA/TensorMaps.cpp
   Facts.cpp
+  GPU/Ferries.cpp
   GPU/GpuDevice.cpp
+  GPU/GpuFlights.cpp
   GPU/GpuModule.cpp
   GPU/GpuPlan.cpp
   GPU/Handles.cpp
+  GPU/Nccl.cpp
   GPU/Parcel.cpp
   GPU/Replays.cpp
   GPU/Streams.cpp
@@ -42,8 +49,19 @@ add_library(heddle_runtime SHARED
   HIP/Lender.cpp
   HIP/Library.cpp
   KernelImage.cpp
+  Lane.cpp
   Lists.cpp
   Log.cpp
+  Memories/Disk.cpp
+  Memories/FileMover.cpp
+  Memories/SpareArena.cpp
+  Ranks/Api.cpp
+  Ranks/Collective.cpp
+  Ranks/Intent.cpp
+  Ranks/Mesh.cpp
+  Ranks/Mpi.cpp
+  Ranks/Sums.cpp
+  Ranks/World.cpp
   Runtime.cpp
   StagedLaunch.cpp)
 target_include_directories(heddle_runtime PUBLIC include PRIVATE .)

@@ -18,10 +18,16 @@ struct Failure : std::runtime_error {
 };
 
 template <typename... Parts>
+std::string join(const Parts &...parts) {
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  (text << ... << parts);
+  return text.str();
+}
+
+template <typename... Parts>
 [[noreturn, gnu::cold]] void fail(HeddleStatus status, const Parts &...parts) {
-  std::ostringstream message;
-  (message << ... << parts);
-  throw Failure(status, message.str());
+  throw Failure(status, join(parts...));
 }
 
 /// Sets heddleLastError's text, and returns `status`.

@@ -5,6 +5,7 @@
 #include "GraphCall.h"
 #include "Inbox.h"
 #include "Launch.h"
+#include "Ranks.h"
 
 #include <map>
 
@@ -22,37 +23,87 @@ py::tuple toTuple(const int64_t *sizes, int count) {
   return tuple;
 }
 
-std::vector<Expected> expect(const HeddleValueInfo *values, size_t count) {
+std::vector<Expected> expect(const HeddleValueInfo *values,
+                             const HeddleValuePlace *places, size_t count) {
   py::object codeOf =
       py::module_::import("heddle._interop").attr("CODE_OF_NAME").attr("get");
   std::vector<Expected> all;
-  for (const HeddleValueInfo &value : std::span(values, count))
-    all.push_back({&value, codeOf(decode(value.dtype), -1).cast<int>()});
+  for (size_t i = 0; i < count; ++i)
+    all.push_back({&values[i], codeOf(decode(values[i].dtype), -1).cast<int>(),
+                   places[i].absent, *places[i].memory != '\0'});
   return all;
 }
 
-py::list describe(std::span<const Expected> values) {
+/// For each dimension, its parts' extents and the names of their axes.
+py::tuple describeSplits(const HeddleValuePlace &place,
+                         const HeddleAxis *axes) {
+  std::vector<py::list> dims(place.partCount ? place.rank : 0);
+  for (const HeddlePart &part : std::span(place.parts, place.partCount)) {
+    py::list names;
+    for (uint32_t axis : std::span(part.axes, part.axisCount))
+      names.append(decode(axes[axis].name));
+    dims[part.dim].append(py::make_tuple(part.extent, py::tuple(names)));
+  }
+  py::list splits;
+  for (const py::list &parts : dims)
+    splits.append(py::tuple(parts));
+  return splits;
+}
+
+py::list describe(std::span<const Expected> values,
+                  const HeddleValuePlace *places, const HeddleAxis *axes) {
   py::list list;
-  for (auto [info, dtype] : values)
+  for (const Expected &value : values) {
+    const HeddleValueInfo &info = *value.info;
+    const HeddleValuePlace &place = *places++;
+    py::object stage = py::none();
+    if (place.stageAxis >= 0)
+      stage = py::make_tuple(decode(axes[place.stageAxis].name), place.stage);
     list.append(py::make_tuple(
-        decode(info->name), int(info->kind), decode(info->dtype),
-        toTuple(info->shape, info->rank), toTuple(info->strides, info->rank),
-        info->updated, info->constant));
+        decode(info.name), int(info.kind), decode(info.dtype),
+        toTuple(info.shape, info.rank), toTuple(info.strides, info.rank),
+        info.updated, info.constant, toTuple(place.whole, place.rank),
+        describeSplits(place, axes), stage,
+        value.isOnHost ? decode(place.memory) : py::none()));
+  }
   return list;
+}
+
+template <typename Open>
+HeddleBundle *openBundle(Open open) {
+  HeddleBundle *made = nullptr;
+  check(withoutGil([&] { return open(&made); }));
+  return made;
 }
 
 class Bundle {
 public:
-  Bundle(std::string_view bytes, bool isPath) {
-    HeddleBundle *made = nullptr;
-    check(withoutGil([&] {
-      return isPath ? heddleBundleOpen(std::string(bytes).c_str(), &made)
-                    : heddleBundleRead(bytes.data(), bytes.size(), &made);
+  explicit Bundle(HeddleBundle *made, HeddleWorld *world = nullptr)
+      : info(heddleBundleDescribe(made)),
+        places(heddleBundleDescribePlaces(made)),
+        bundle(made, heddleBundleDestroy), world(world) {
+    arguments = expect(info->arguments, places->arguments, info->argumentCount);
+    results = expect(info->results, places->results, info->resultCount);
+  }
+
+  Bundle(std::string_view bytes, bool isPath)
+      : Bundle(openBundle([&](HeddleBundle **made) {
+          return isPath ? heddleBundleOpen(std::string(bytes).c_str(), made)
+                        : heddleBundleRead(bytes.data(), bytes.size(), made);
+        })) {}
+
+  std::unique_ptr<Bundle> join(const World &ranks) const {
+    return std::make_unique<Bundle>(openBundle([&](HeddleBundle **made) {
+                                      return heddleBundleJoin(
+                                          bundle.get(), ranks.get(), made);
+                                    }),
+                                    ranks.get());
+  }
+
+  std::unique_ptr<Bundle> view(int rank) const {
+    return std::make_unique<Bundle>(openBundle([&](HeddleBundle **made) {
+      return heddleBundleView(bundle.get(), rank, made);
     }));
-    bundle.reset(made);
-    info = heddleBundleDescribe(made);
-    arguments = expect(info->arguments, info->argumentCount);
-    results = expect(info->results, info->resultCount);
   }
 
   size_t arenaBytes(py::handle values) const {
@@ -64,6 +115,48 @@ public:
   /// gives the device that runs host arrays. Returns the results and a trace.
   py::tuple run(py::handle values, py::handle like, py::handle allocate,
                 py::handle locate, bool traces) {
+    bool hasRun = false;
+    try {
+      return tryRun(values, like, allocate, locate, traces, hasRun);
+    } catch (const py::error_already_set &error) {
+      // The other ranks are waiting for this one.
+      if (world && !hasRun &&
+          !error.matches(
+              py::module_::import("heddle._errors").attr("Unsuited"))) {
+        std::string reason = py::bytes(
+            py::str(error.value()).attr("encode")("utf-8", "backslashreplace"));
+        withoutGil([&] { heddleWorldRefuse(world, reason.c_str()); });
+      }
+      throw;
+    }
+  }
+
+  void save(const std::string &path, py::handle constants,
+            const std::string &notes) const {
+    std::vector<Expected> wanted;
+    std::ranges::copy_if(arguments, std::back_inserter(wanted),
+                         [](Expected each) { return each.info->constant; });
+    for (Expected &each : wanted)
+      each.isAbsent = false;
+    GraphCall call(info->name, "constant", wanted, constants);
+    std::vector<HeddleTensor> tensors = call.tensors();
+    HeddleDevice *device = call.device.value_or(Device()).open();
+    check(withoutGil([&] {
+      return heddleBundleSave(bundle.get(), path.c_str(), notes.c_str(),
+                              tensors.data(), tensors.size(), device,
+                              call.stream);
+    }));
+  }
+
+  const HeddleBundleInfo *info;
+  const HeddleBundlePlaces *places;
+  std::vector<Expected> arguments, results;
+
+private:
+  using Plan = std::unique_ptr<HeddlePlan, void (*)(HeddlePlan *)>;
+
+  py::tuple tryRun(py::handle values, py::handle like, py::handle allocate,
+                   py::handle locate, bool traces, bool &hasRun) {
     GraphCall call = read(values);
     auto [layouts, size] = measure(call);
     py::tuple made = allocate(like, toPython(layouts), size);
@@ -102,6 +195,7 @@ public:
     if (isSplit)
       check(heddleStreamWait(where.open(), run.stream, given.stream));
     char *json = nullptr;
+    hasRun = true;
     HeddleStatus status = withoutGil([&] {
       return traces ? heddlePlanTrace(plan, &run, &json)
                     : heddlePlanRun(plan, &run);
@@ -115,27 +209,6 @@ public:
       check(heddleStreamWait(where.open(), given.stream, run.stream));
     return py::make_tuple(made[0], json ? decode(json) : py::none());
   }
-
-  void save(const std::string &path, py::handle constants,
-            const std::string &notes) const {
-    std::vector<Expected> wanted;
-    std::ranges::copy_if(arguments, std::back_inserter(wanted),
-                         [](Expected each) { return each.info->constant; });
-    GraphCall call(info->name, "constant", wanted, constants);
-    std::vector<HeddleTensor> tensors = call.tensors();
-    HeddleDevice *device = call.device.value_or(Device()).open();
-    check(withoutGil([&] {
-      return heddleBundleSave(bundle.get(), path.c_str(), notes.c_str(),
-                              tensors.data(), tensors.size(), device,
-                              call.stream);
-    }));
-  }
-
-  const HeddleBundleInfo *info;
-  std::vector<Expected> arguments, results;
-
-private:
-  using Plan = std::unique_ptr<HeddlePlan, void (*)(HeddlePlan *)>;
 
   static bool wantsReplay() {
     const char *text = std::getenv("HEDDLE_REPLAY");
@@ -180,8 +253,9 @@ private:
         .first->second.get();
   }
 
-  std::unique_ptr<HeddleBundle, void (*)(HeddleBundle *)> bundle = {
-      nullptr, heddleBundleDestroy};
+  std::unique_ptr<HeddleBundle, void (*)(HeddleBundle *)> bundle;
+  /// Null unless it has joined one.
+  HeddleWorld *world;
   /// The GIL guards these.
   std::optional<Device> forHostArrays;
   std::map<std::pair<HeddleDeviceKind, int>, Plan> plans;
@@ -190,16 +264,25 @@ private:
 } // namespace
 
 void bindBundles(py::module_ &module) {
+  bindRanks(module);
   py::class_<Bundle>(module, "Bundle")
       .def(py::init<std::string_view, bool>(), "source"_a, "is_path"_a)
       .def("describe",
            [](const Bundle &self) {
              const HeddleBundleInfo &info = *self.info;
-             return py::make_tuple(decode(info.name), decode(info.target),
-                                   decode(info.notes), info.stepCount,
-                                   describe(self.arguments),
-                                   describe(self.results));
+             const HeddleBundlePlaces &places = *self.places;
+             py::dict mesh;
+             for (auto [name, extent] :
+                  std::span(places.axes, places.axisCount))
+               mesh[decode(name)] = extent;
+             return py::make_tuple(
+                 decode(info.name), decode(info.target), decode(info.notes),
+                 info.stepCount, mesh,
+                 describe(self.arguments, places.arguments, places.axes),
+                 describe(self.results, places.results, places.axes));
            })
+      .def("join", &Bundle::join)
+      .def("view", &Bundle::view)
       .def("arena_bytes", &Bundle::arenaBytes)
       .def("run", &Bundle::run)
       .def("save", &Bundle::save);

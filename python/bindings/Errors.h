@@ -58,6 +58,7 @@ inline void check(HeddleStatus status) {
     raise(status == HeddleSimulationFailed ? "SimulationError"
           : status == HeddleUnsuited       ? "Unsuited"
           : status == HeddleBadFile        ? "FileError"
+          : status == HeddleRanksFailed    ? "DistributedError"
           : status == HeddleAssertFailed   ? "KernelError"
                                            : "LaunchError",
           decode(heddleLastError()));

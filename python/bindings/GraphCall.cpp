@@ -26,6 +26,8 @@ void GraphCall::read() {
   std::vector<py::handle> byProtocol;
   for (current = 0; current < expected.size(); ++current) {
     py::handle value = PyTuple_GET_ITEM(values.ptr(), current);
+    if (expected[current].isAbsent)
+      continue;
     if (expected[current].info->kind != HeddleArgumentTensor) {
       readNumber(value);
     } else if (std::optional<Tensor> tensor = reader.readDirectly(value)) {
@@ -66,13 +68,17 @@ void GraphCall::setTensor(Tensor &&tensor) {
   if (tensor.dtype != expected[current].dtype)
     throw BadArgument{std::string("must be ") + expected[current].info->dtype +
                       ", not " + dtypeName(tensor.dtype)};
-  if (!device) {
+  if (expected[current].isOnHost) {
+    if (!tensor.device.isHost())
+      throw BadArgument{"is on " + tensor.device.name() +
+                        ", and was placed in the host's memory or a directory"};
+  } else if (!device) {
     device = tensor.device;
     first = current;
-  }
-  if (tensor.device != *device)
+  } else if (tensor.device != *device) {
     throw BadArgument{"is on " + tensor.device.name() + ", but " +
                       nameOf(first) + " is on " + device->name()};
+  }
   arguments[current].tensor = tensor.view;
   owners.push_back(std::move(tensor.owner));
 }
@@ -97,7 +103,8 @@ void GraphCall::markChanged() const {
     return;
   py::list changed;
   for (size_t i = 0; i < expected.size(); ++i)
-    if (expected[i].info->updated && torch->owns(values[i]))
+    if (expected[i].info->updated && !expected[i].isAbsent &&
+        torch->owns(values[i]))
       changed.append(values[i]);
   if (!changed.empty())
     steal(PyObject_CallOneArg(torch->incrementVersion.ptr(), changed.ptr()));

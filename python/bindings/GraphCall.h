@@ -13,6 +13,10 @@ struct Expected {
   const HeddleValueInfo *info;
   /// For a tensor. It is -1 if this release has no such dtype.
   int dtype;
+  /// It belongs to another stage, and whatever is given is ignored.
+  bool isAbsent = false;
+  /// It lives in the host's memory or a directory, whatever the device.
+  bool isOnHost = false;
 };
 
 /// Python's values, read as the runtime takes them. It checks what the runtime
@@ -31,7 +35,7 @@ public:
   /// A snapshot, as reading a tensor may run code that changes a list.
   const py::tuple values;
   std::vector<HeddleArgument> arguments;
-  /// Nothing if there is no tensor.
+  /// Nothing if no tensor lives on the device.
   std::optional<Device> device;
   HeddleStream stream = nullptr;
 

@@ -72,6 +72,12 @@ class Unsuited(LaunchError):
     """A compiled graph relies on a fact that these sizes lack. Nothing ran."""
 
 
+class DistributedError(LaunchError):
+    """Another rank has failed or ended, or did not answer in time. No more can run among them."""
+
+    __module__ = "heddle"
+
+
 class SimulationError(Error):
     """The simulator found a race, a deadlock or something else that hardware forbids."""
 

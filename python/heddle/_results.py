@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _array, _native
+from . import _array, _memories, _native
 from ._array import Array
 from ._dtypes import DType
 from ._errors import LaunchError
@@ -79,6 +79,49 @@ class Results:
         if not size or device.type == "cpu":
             return results, None
         return results, torch.empty(size, dtype=torch.uint8, device=device)
+
+
+class PlacedResults:
+    """Results of which some live on the host, in a directory, or on another stage."""
+
+    def __init__(
+        self, dtypes: Sequence[DType], memories: Sequence[str | None], absent: Sequence[bool]
+    ) -> None:
+        self._dtypes, self._memories, self._absent = dtypes, memories, absent
+        self._on_device = [i for i, x in enumerate(memories) if x is None and not absent[i]]
+        self._device = Results([dtypes[i] for i in self._on_device])
+
+    def allocate(self, like: Any, layouts: list[Layout], arena_bytes: int) -> tuple[list[Any], Any]:
+        made, arena = self._device.allocate(
+            like, [layouts[i] for i in self._on_device], arena_bytes
+        )
+        results = self._spread(made, [None] * len(layouts))
+        for i, memory in enumerate(self._memories):
+            if memory and not self._absent[i]:
+                results[i] = _keep_away(like, self._dtypes[i], *layouts[i], memory)
+        return results, arena
+
+    def finish(self, like: Any, results: list[Any]) -> list[Any]:
+        return self._spread(
+            self._device.finish(like, [results[i] for i in self._on_device]), results
+        )
+
+    def _spread(self, on_device: list[Any], results: list[Any]) -> list[Any]:
+        for i, result in zip(self._on_device, on_device, strict=True):
+            results[i] = result
+        return results
+
+
+def _keep_away(
+    like: Any, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], memory: str
+) -> Any:
+    """A PyTorch tensor if `like` is one, and otherwise a NumPy array."""
+    size = max(math.prod(shape), 1) * dtype.itemsize
+    raw = np.empty(size, np.uint8) if memory == "host" else _memories.empty([size], "u1", memory)
+    if _is_torch(like):
+        (kind,) = Results([dtype])._torch_dtypes
+        return sys.modules["torch"].from_numpy(raw).view(kind).as_strided(shape, strides)
+    return np.ndarray(shape, dtype.numpy, raw, strides=[x * dtype.itemsize for x in strides])
 
 
 def _for_numpy(dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:

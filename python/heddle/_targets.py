@@ -80,8 +80,8 @@ def _all_gpus() -> list[Device]:
     return found
 
 
-def device_for(name: str) -> Device:
-    """The device that runs host arrays for a target."""
+def device_for(name: str, turn: int = 0) -> Device:
+    """The device that runs host arrays for a target. `turn` counts round those that can."""
     if _runs_on_host(check_target(name)):
         return HOST
     try:
@@ -89,9 +89,8 @@ def device_for(name: str) -> Device:
     except LaunchError as error:
         reason = str(error)
     else:
-        for gpu in gpus:
-            if gpu.runs(name):
-                return gpu
+        if able := [gpu for gpu in gpus if gpu.runs(name)]:
+            return able[turn % len(able)]
         reason = f"this machine has {', '.join(gpu.target() for gpu in gpus)}"
     raise LaunchError(f"cannot run on {name}: {reason}\nthe target 'sim:{name}' needs no GPU")
 

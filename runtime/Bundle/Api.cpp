@@ -85,9 +85,9 @@ HeddleStatus heddlePlanRun(HeddlePlan *plan, const HeddleRun *run) {
 HeddleStatus heddlePlanTrace(HeddlePlan *plan, const HeddleRun *run,
                              char **json) {
   return guarded([&] {
-    StepTimes times;
-    plan->run(*run, &times);
-    *json = strdup(formatTrace(plan->plan, times).c_str());
+    std::string trace;
+    plan->run(*run, &trace);
+    *json = strdup(trace.c_str());
     if (!*json)
       throw std::bad_alloc();
   });

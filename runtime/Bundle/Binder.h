@@ -14,8 +14,8 @@ namespace heddle::runtime {
 /// A plan, with its bindings to the sizes that were used last.
 class Binder {
 public:
-  Binder(std::span<const uint8_t> source, bool holdsConstants)
-      : plan(source), signature(plan, holdsConstants) {}
+  Binder(bundle::PlanT source, int rank, bool holdsConstants)
+      : plan(std::move(source), rank), signature(plan, holdsConstants) {}
 
   /// Checks all of the arguments but their overlaps.
   std::shared_ptr<const BoundPlan>

@@ -9,7 +9,7 @@ namespace heddle::runtime {
 
 /// Every launch is checked and laid out as words. A run then only adds its
 /// *bases* to some: for each argument and result its address or its bits, and
-/// last the arena's address.
+/// last the address of each memory's arena.
 class BoundPlan {
 public:
   BoundPlan(const PlanImage &plan, Sizes sizes);
@@ -18,13 +18,24 @@ public:
   void getWords(size_t step, std::span<const uint64_t> bases,
                 std::vector<uint64_t> &words) const;
 
-  int64_t blocks(size_t step) const { return launches[step].blocks; }
+  int64_t blocks(size_t step) const { return steps[step].blocks; }
+
+  /// Bytes that follow each other, at an offset from a base.
+  struct Range {
+    size_t base = 0;
+    int64_t offset = 0, bytes = 0;
+  };
+  /// The input and the output of each tensor of a collective or a transfer.
+  std::span<const std::pair<Range, Range>> rangesOf(size_t step) const {
+    return steps[step].ranges;
+  }
 
   /// Where a stream's gate lies in the arena, if a kernel syncs its grid.
   size_t gateOffset(uint32_t stream) const;
 
   const Sizes sizes;
   const Placement placement;
+  /// Of the device.
   size_t arenaBytes;
 
 private:
@@ -32,20 +43,24 @@ private:
     uint32_t word, base;
   };
 
-  struct Launch {
+  struct Step {
     int64_t blocks = 0;
     std::vector<uint64_t> words;
     std::vector<Patch> patches;
+    std::vector<std::pair<Range, Range>> ranges;
   };
 
   /// `origins` stand in for the bases.
-  Launch bind(const PlanImage &plan, size_t step,
-              std::span<const uint64_t> origins) const;
+  Step bind(const PlanImage &plan, size_t step,
+            std::span<const uint64_t> origins) const;
   /// Its `data` counts from its buffer's home.
   HeddleTensor bindWindow(const PlanImage &plan, size_t step,
                           size_t index) const;
+  Step bindFlight(const PlanImage &plan, size_t step) const;
+  Range bindSpan(const PlanImage &plan, size_t step,
+                 const bundle::SpanT &span) const;
 
-  std::vector<Launch> launches;
+  std::vector<Step> steps;
 };
 
 } // namespace heddle::runtime

@@ -35,9 +35,11 @@ Header readHeader(BundleFile::Bytes start, uint64_t size) {
               reinterpret_cast<uint8_t *>(&header));
   if (header.magic() != uint64_t(Format::Magic))
     fail(HeddleBadFile, "it is not a Heddle bundle");
-  if (size >= 16 && header.version() != uint64_t(Format::Version))
+  if (size >= 16 && header.version() != uint64_t(Format::Version) &&
+      header.version() != uint64_t(Format::PlacedVersion))
     fail(HeddleBadFile, "the bundle has version ", header.version(),
-         ", and this runtime reads version ", uint64_t(Format::Version));
+         ", and this runtime reads version ", uint64_t(Format::Version), " or ",
+         uint64_t(Format::PlacedVersion));
   auto stated = __uint128_t(sizeof header) + header.plan_bytes() +
                 header.notes_bytes() + header.data_bytes();
   if (stated != size)
@@ -136,18 +138,21 @@ void BundleFile::split() {
   notes.assign(text.begin(), text.end());
   dataStart = size - header.data_bytes();
   holdsConstants = header.holds_constants();
+  isPlaced = header.version() == uint64_t(Format::PlacedVersion);
 }
 
-void writeBundle(const char *path, BundleFile::Bytes plan,
+void writeBundle(const char *path, const BundleFile &source,
                  std::string_view notes,
                  std::span<const BundleFile::Bytes> constants,
                  HeddleDevice &device, HeddleStream stream) {
+  BundleFile::Bytes plan = source.plan;
+  Format version = source.isPlaced ? Format::PlacedVersion : Format::Version;
   uint64_t dataStart = sizeof(Header) + plan.size() + notes.size();
   uint64_t end = dataStart;
   for (BundleFile::Bytes constant : constants)
     end = alignUp(end) + constant.size();
   auto makeHeader = [&](uint64_t checksum) {
-    return Header(uint64_t(Format::Magic), uint64_t(Format::Version), checksum,
+    return Header(uint64_t(Format::Magic), uint64_t(version), checksum,
                   plan.size(), notes.size(), end - dataStart, 1);
   };
 

@@ -15,6 +15,11 @@ template <typename... Parts>
   fail(HeddleBadFile, "the bundle is damaged: ", parts...);
 }
 
+inline void require(bool condition, const char *part) {
+  if (!condition)
+    failDamaged(part, " is invalid");
+}
+
 constexpr uint64_t alignUp(uint64_t offset) {
   return (offset + HeddleDevice::alignment - 1) / HeddleDevice::alignment *
          HeddleDevice::alignment;
@@ -37,6 +42,8 @@ public:
   /// Where the data starts in `all()`.
   size_t dataStart = 0;
   bool holdsConstants = false;
+  /// It has Format::PlacedVersion.
+  bool isPlaced = false;
 
 private:
   void allocate(size_t bytes);
@@ -46,9 +53,9 @@ private:
   size_t size = 0;
 };
 
-/// Writes a bundle that holds `constants`, which are on `device`, and renames
-/// it into place.
-void writeBundle(const char *path, BundleFile::Bytes plan,
+/// Writes the plan of `source` with `constants`, which are on `device`, and
+/// renames it into place.
+void writeBundle(const char *path, const BundleFile &source,
                  std::string_view notes,
                  std::span<const BundleFile::Bytes> constants,
                  HeddleDevice &device, HeddleStream stream);

@@ -19,7 +19,8 @@ static constexpr int64_t maxBytes = int64_t(1) << 56;
 }
 
 Placement::Placement(const PlanImage &plan, const Sizes &sizes)
-    : places(plan.valueCount() + plan->temporaries.size()) {
+    : places(plan.valueCount() + plan->temporaries.size()),
+      arenaBytes(plan.memories.size()) {
   for (size_t buffer = 0; buffer < places.size(); ++buffer)
     if (plan.temporary(buffer))
       placeTemporary(plan, sizes, buffer);
@@ -61,8 +62,9 @@ void Placement::placeTemporary(const PlanImage &plan, const Sizes &sizes,
     refuseSize(plan, buffer);
 
   size_t home = plan.homeOf(buffer);
-  if (home == plan.valueCount())
-    arenaBytes = std::max(arenaBytes, int64_t(alignUp(end)));
+  int64_t &arena = arenaBytes[plan.memoryOf(buffer)];
+  if (home >= plan.valueCount())
+    arena = std::max(arena, int64_t(alignUp(end)));
   else if (elements && (end > places[home].reach.high ||
                         !isDense(sizes.layOut(plan.value(home)))))
     fail(HeddleUnsuited, plan->name, ": at these sizes ",

@@ -21,8 +21,8 @@ public:
 
   /// For each buffer. That of a scalar is empty.
   std::vector<Place> places;
-  /// What the temporaries take of the arena: a multiple of 256.
-  int64_t arenaBytes = 0;
+  /// What the temporaries take of each memory's arena: a multiple of 256.
+  std::vector<int64_t> arenaBytes;
 
 private:
   void placeValue(const PlanImage &plan, const Sizes &sizes, size_t buffer);
@@ -33,9 +33,10 @@ private:
 /// Calls `visit` with each buffer that is a temporary and that a step uses.
 template <typename Visit>
 void forEachTemporary(const PlanImage &plan, size_t step, Visit visit) {
-  for (const auto &operand : plan.launch(step).operands)
-    if (operand->buffer >= 0 && plan.temporary(operand->buffer))
-      visit(size_t(operand->buffer));
+  plan.forEachBuffer(step, [&](size_t buffer) {
+    if (plan.temporary(buffer))
+      visit(buffer);
+  });
 }
 
 } // namespace heddle::runtime

@@ -13,13 +13,18 @@ using bundle::Kind;
 
 constexpr uint32_t maxStreams = 64;
 
-void require(bool condition, const char *part) {
-  if (!condition)
-    failDamaged(part, " is invalid");
-}
-
 bool isElementSize(int bits) {
   return bits == 8 || bits == 16 || bits == 32 || bits == 64;
+}
+
+/// The verifier overlooks this.
+void verifyAlignment(const bundle::Plan &plan) {
+  if (plan.sizes() && plan.sizes()->size())
+    require(uintptr_t(plan.sizes()->Data()) % alignof(bundle::Size) == 0,
+            "its plan");
+  if (plan.later_stages())
+    for (const bundle::Plan *stage : *plan.later_stages())
+      verifyAlignment(*stage);
 }
 
 const bundle::Plan &verifyBuffer(std::span<const uint8_t> source) {
@@ -29,10 +34,7 @@ const bundle::Plan &verifyBuffer(std::span<const uint8_t> source) {
                                  flatbuffers::uoffset_t(source.size()));
   require(bundle::VerifyPlanBuffer(verifier), "its plan");
   const bundle::Plan &plan = *bundle::GetPlan(source.data());
-  // The verifier overlooks this.
-  if (plan.sizes() && plan.sizes()->size())
-    require(uintptr_t(plan.sizes()->Data()) % alignof(bundle::Size) == 0,
-            "its plan");
+  verifyAlignment(plan);
   return plan;
 }
 
@@ -42,14 +44,22 @@ void verifySize(const bundle::Size &size, uint64_t index, uint64_t symbols) {
   require(size.op() == Constant ||
               (size.op() == Symbol
                    ? a < symbols
-                   : size.op() <= FloorDivide && a < index && b < index),
+                   : size.op() <= Clamp && a < index && b < index),
           "a size");
 }
 
 } // namespace
 
-PlanImage::PlanImage(std::span<const uint8_t> source) {
-  verifyBuffer(source).UnPackTo(&fields);
+std::unique_ptr<bundle::PlanT> readPlan(std::span<const uint8_t> source) {
+  return std::unique_ptr<bundle::PlanT>(verifyBuffer(source).UnPack());
+}
+
+PlanImage::PlanImage(bundle::PlanT source, int rank)
+    : mesh(readMesh(source, rank)), fields(std::move(source)) {
+  for (const auto *values : {&fields.arguments, &fields.results})
+    for (const auto &value : *values)
+      place(*value);
+  findMemories();
   require(fields.streams >= 1 && fields.streams <= maxStreams,
           "the number of streams");
   for (size_t i = 0; i < fields.sizes.size(); ++i)
@@ -68,6 +78,7 @@ PlanImage::PlanImage(std::span<const uint8_t> source) {
     verify(*kernel);
   for (size_t i = 0; i < fields.steps.size(); ++i)
     verifyStep(i);
+  verifyFlights();
 }
 
 void PlanImage::verifySizes(std::span<const uint32_t> sizes,
@@ -104,7 +115,7 @@ void PlanImage::verifyTemporary(size_t index) const {
             "a temporary's home");
   for (uint32_t below : temporary.above)
     require(below < index &&
-                fields.temporaries[below]->inside == temporary.inside,
+                homeOf(valueCount() + below) == homeOf(valueCount() + index),
             "a temporary's place");
 }
 
@@ -114,14 +125,16 @@ void PlanImage::verify(const bundle::KernelT &kernel) {
   } catch (const Failure &failure) {
     failDamaged(failure.what());
   }
-  require(kernels.back()->target == fields.target, "a kernel's target");
-  require(!runsOnHost(fields.target) ||
-              kernel.library < fields.libraries.size(),
+  const std::string &target = kernels.back()->target;
+  require(target == fields.target || (target == "cpu" && usesOtherMemories()),
+          "a kernel's target");
+  require(!runsOnHost(target) || kernel.library < fields.libraries.size(),
           "a kernel's library");
 }
 
 void PlanImage::verify(const bundle::OperandT &operand,
-                       const image::ParameterT &parameter) const {
+                       const image::ParameterT &parameter,
+                       bool isOnHost) const {
   auto buffer = size_t(operand.buffer);
   auto kind = Kind(parameter.kind);
   if (kind == Kind::Int && operand.buffer == -1)
@@ -130,19 +143,14 @@ void PlanImage::verify(const bundle::OperandT &operand,
     return require(buffer < valueCount() && value(buffer).kind == kind,
                    "a scalar operand");
 
-  require(buffer < valueCount()
-              ? value(buffer).kind == Kind::Tensor
-              : buffer - valueCount() < fields.temporaries.size(),
-          "a window's buffer");
+  verifyUse(buffer, parameter.written);
+  verifyReach(buffer, isOnHost);
   require(operand.shape.size() == parameter.rank &&
               operand.strides.size() == parameter.rank,
           "a window's rank");
   verifySizes({&operand.offset, 1}, "a window's offset");
   verifySizes(operand.shape, "a window's shape");
   verifySizes(operand.strides, "a window's stride");
-  if (parameter.written && !isWritable(buffer))
-    failDamaged("a step writes ", describeBuffer(buffer),
-                ", which is not updated");
   size_t home = homeOf(buffer);
   if (home < valueCount() && value(home).unaligned &&
       (parameter.aligned || parameter.mappable ||
@@ -156,24 +164,29 @@ void PlanImage::verifyStep(size_t index) const {
   require(step.stream < fields.streams, "a step's stream");
   for (uint32_t earlier : step.after)
     require(earlier < index, "a step's wait");
-  const bundle::LaunchT *launch = step.action.AsLaunch();
-  if (!launch)
+  if (!step.action.value)
     fail(HeddleBadFile, "the bundle has a step of kind ", int(step.action.type),
          ", which this runtime does not know");
+  const bundle::LaunchT *launch = step.action.AsLaunch();
+  if (!launch)
+    return;
 
   require(launch->kernel < kernels.size(), "a step's kernel");
+  require(!isHostLaunch(index) || step.stream == 0, "a step's stream");
   require(launch->grid.size() == 3, "a grid");
   verifySizes(launch->grid, "a grid");
   const auto &parameters = kernels[launch->kernel]->parameters;
   require(launch->operands.size() == parameters.size(),
           "the number of a kernel's operands");
   for (size_t i = 0; i < parameters.size(); ++i)
-    verify(*launch->operands[i], *parameters[i]);
+    verify(*launch->operands[i], *parameters[i], isHostLaunch(index));
 }
 
 size_t PlanImage::homeOf(size_t buffer) const {
   const bundle::TemporaryT *own = temporary(buffer);
-  return !own ? buffer : own->inside < 0 ? valueCount() : own->inside;
+  return !own              ? buffer
+         : own->inside < 0 ? valueCount() + memoryOf(buffer)
+                           : own->inside;
 }
 
 int PlanImage::elementBytes(size_t buffer) const {
@@ -192,7 +205,11 @@ std::string PlanImage::describeBuffer(size_t buffer) const {
               : "'" + name + "'");
 }
 
-const std::string &PlanImage::nameOfStep(size_t step) const {
+std::string PlanImage::nameOfStep(size_t step) const {
+  if (const bundle::WaitT *wait = fields.steps[step]->action.AsWait())
+    return "wait for the " + describeFlight(wait->step);
+  if (!isLaunch(step))
+    return describeFlight(step);
   const std::string &name = fields.steps[step]->name;
   return name.empty() ? kernels[launch(step).kernel]->name : name;
 }

@@ -16,15 +16,19 @@ void Signature::refuse(size_t buffer, const Parts &...parts) const {
 }
 
 Signature::Signature(const PlanImage &plan, bool holdsConstants) : plan(plan) {
-  if (plan->symbols > plan->sizes.size())
+  // Partitioning leaves some that nothing uses.
+  size_t count = plan.firstCoordinate(),
+         unused = plan->mesh.empty() ? 0 : 1 << 16;
+  if (count > plan->sizes.size() + unused)
     failDamaged("no argument gives one of its symbols");
-  sources.resize(plan->symbols);
+  sources.resize(count);
   for (size_t i = 0; i < plan->arguments.size(); ++i) {
     const bundle::ValueT &value = plan.value(i);
     if (holdsConstants && value.constant)
       continue;
     auto note = [&](uint32_t size, Source::Kind kind, size_t dim) {
-      if (plan->sizes[size].op() == bundle::SizeOp::Symbol)
+      if (plan->sizes[size].op() == bundle::SizeOp::Symbol &&
+          size_t(plan->sizes[size].a()) < count)
         sources[plan->sizes[size].a()].push_back(
             {kind, uint32_t(passed.size()), int(dim)});
     };
@@ -37,10 +41,14 @@ Signature::Signature(const PlanImage &plan, bool holdsConstants) : plan(plan) {
     passed.push_back(i);
   }
   for (std::vector<Source> &each : sources) {
-    if (each.empty())
+    if (each.empty() && !unused)
       failDamaged("no argument gives one of its symbols");
     std::ranges::sort(each);
   }
+  for (const bundle::Size &size : plan->sizes)
+    if (size.op() == bundle::SizeOp::Symbol && size_t(size.a()) < count &&
+        sources[size.a()].empty())
+      failDamaged("no argument gives one of its symbols");
 }
 
 void Signature::checkType(size_t buffer, const HeddleTensor &tensor) const {
@@ -65,6 +73,8 @@ Signature::readSymbols(std::span<const HeddleArgument> arguments) const {
     fail(HeddleInvalid, plan->name, " takes ", passed.size(),
          " arguments, not ", arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
+    if (isIgnored(i))
+      continue;
     int kind = int(plan.value(passed[i]).kind);
     if (int(arguments[i].kind) != kind || arguments[i].isList)
       refuse(passed[i], "must be ", kinds[kind]);
@@ -87,6 +97,8 @@ Signature::readSymbols(std::span<const HeddleArgument> arguments) const {
                                   : "must not have a negative stride");
       return value;
     }
+    if (candidates.empty())
+      return 0;
     const Source &first = candidates.front();
     return std::max<int64_t>(
         arguments[first.argument].tensor.strides[first.dim], 0);
@@ -97,7 +109,8 @@ Signature::readSymbols(std::span<const HeddleArgument> arguments) const {
 }
 
 std::string Signature::explain(uint32_t size) const {
-  if (plan->sizes[size].op() != bundle::SizeOp::Symbol)
+  if (plan->sizes[size].op() != bundle::SizeOp::Symbol ||
+      size_t(plan->sizes[size].a()) >= sources.size())
     return "";
   auto [kind, index, dim] = sources[plan->sizes[size].a()].front();
   if (kind == Source::Stride)
@@ -129,6 +142,8 @@ void Signature::checkLayout(size_t buffer, const HeddleTensor &tensor,
 void Signature::checkArguments(std::span<const HeddleArgument> arguments,
                                const Sizes &sizes) const {
   for (size_t i = 0; i < arguments.size(); ++i) {
+    if (isIgnored(i))
+      continue;
     if (arguments[i].kind == HeddleArgumentTensor)
       checkLayout(passed[i], arguments[i].tensor, sizes);
     else if (int size = plan.value(passed[i]).value;
@@ -140,8 +155,20 @@ void Signature::checkArguments(std::span<const HeddleArgument> arguments,
 
 void Signature::checkTensor(size_t buffer, const HeddleTensor &tensor,
                             const Sizes &sizes) const {
+  if (plan.isAbsent(plan.value(buffer)))
+    return;
   checkType(buffer, tensor);
   checkLayout(buffer, tensor, sizes);
+}
+
+void Signature::checkWhole(size_t buffer, const HeddleTensor &tensor,
+                           const HeddleTensor &whole) const {
+  checkType(buffer, tensor);
+  for (int dim = 0; dim < tensor.rank; ++dim)
+    if (tensor.shape[dim] != whole.shape[dim] ||
+        (!hasFreeStride(tensor, dim) &&
+         tensor.strides[dim] != whole.strides[dim]))
+      refuse(buffer, "is split, and must be given whole, in row-major order");
 }
 
 void Signature::checkOverlaps(const HeddleRun &run) const {
@@ -158,10 +185,11 @@ void Signature::checkOverlaps(const HeddleRun &run) const {
           .push_back({range, &tensor, buffer});
   };
   for (size_t i = 0; i < run.argumentCount; ++i)
-    if (run.arguments[i].kind == HeddleArgumentTensor)
+    if (!isIgnored(i) && run.arguments[i].kind == HeddleArgumentTensor)
       add(run.arguments[i].tensor, passed[i]);
   for (size_t i = 0; i < run.resultCount; ++i)
-    add(run.results[i], plan->arguments.size() + i);
+    if (!plan.isAbsent(*plan->results[i]))
+      add(run.results[i], plan->arguments.size() + i);
   HeddleTensor arena = {run.arena, 1, 8, false, {int64_t(run.arenaBytes)}, {1}};
   if (run.arena)
     add(arena, plan.valueCount());

@@ -24,6 +24,10 @@ public:
   void checkTensor(size_t buffer, const HeddleTensor &tensor,
                    const Sizes &sizes) const;
 
+  /// As that, for a value that is split and is given whole.
+  void checkWhole(size_t buffer, const HeddleTensor &tensor,
+                  const HeddleTensor &whole) const;
+
   /// Fails if what the run writes shares memory with anything else. Its tensors
   /// have been checked.
   void checkOverlaps(const HeddleRun &run) const;
@@ -43,6 +47,9 @@ private:
 
   template <typename... Parts>
   [[noreturn]] void refuse(size_t buffer, const Parts &...parts) const;
+  bool isIgnored(size_t argument) const {
+    return plan.isAbsent(plan.value(passed[argument]));
+  }
   void checkType(size_t buffer, const HeddleTensor &tensor) const;
   void checkLayout(size_t buffer, const HeddleTensor &tensor,
                    const Sizes &sizes) const;
@@ -50,7 +57,7 @@ private:
   std::string explain(uint32_t size) const;
 
   const PlanImage &plan;
-  /// For each symbol.
+  /// For each symbol but the coordinates.
   std::vector<std::vector<Source>> sources;
 };
 

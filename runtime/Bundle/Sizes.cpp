@@ -14,6 +14,8 @@ static __int128 apply(SizeOp op, __int128 a, __int128 b) {
     return a + b;
   if (op == SizeOp::Multiply)
     return a * b;
+  if (op == SizeOp::Clamp)
+    return std::max<__int128>(0, std::min(a, b));
   return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0;
 }
 
@@ -34,7 +36,10 @@ bool Sizes::evaluate(const PlanImage &plan,
   for (const bundle::Size &size : plan->sizes) {
     __int128 value = size.a();
     if (size.op() == SizeOp::Symbol) {
-      values.push_back(symbols ? (*symbols)[size.a()] : HEDDLE_VARIES);
+      int64_t axis = size.a() - int64_t(plan.firstCoordinate());
+      values.push_back(axis >= 0 ? plan.mesh.coordinates[axis]
+                       : symbols ? (*symbols)[size.a()]
+                                 : HEDDLE_VARIES);
       continue;
     }
     if (size.op() != SizeOp::Constant) {

@@ -12,7 +12,7 @@ namespace heddle::runtime {
 
 class Sizes {
 public:
-  /// Those that depend on a symbol are HEDDLE_VARIES.
+  /// Those that depend on an argument are HEDDLE_VARIES.
   explicit Sizes(const PlanImage &plan);
   Sizes(const PlanImage &plan, std::span<const int64_t> symbols);
 

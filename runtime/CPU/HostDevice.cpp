@@ -263,7 +263,7 @@ public:
   }
 
   std::unique_ptr<HeddlePlan> load(const HeddleBundle &bundle) final {
-    return loadHostPlan(*this, bundle);
+    return loadHostPlan(bundle);
   }
 
 private:

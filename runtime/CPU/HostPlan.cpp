@@ -2,59 +2,15 @@
 
 #include "CPU/HostPlan.h"
 
-#include "CPU/Features.h"
-#include "CPU/SharedObject.h"
+#include "CPU/LateFlights.h"
 
 #include <algorithm>
 #include <cstring>
 #include <deque>
-
 #include <random>
-#include <utility>
 
 namespace heddle::runtime {
 namespace {
-
-/// The largest arena that no run is using. New memory would cost a fault for
-/// each page. All plans share it, and it goes with the last of them.
-class SpareArena {
-public:
-  struct Memory {
-    std::unique_ptr<void, void (*)(void *)> address = {nullptr, std::free};
-    size_t size = 0;
-  };
-
-  static std::shared_ptr<SpareArena> get() {
-    static std::mutex mutex;
-    static std::weak_ptr<SpareArena> shared;
-    std::scoped_lock lock(mutex);
-    std::shared_ptr<SpareArena> spare = shared.lock();
-    if (!spare)
-      shared = spare = std::make_shared<SpareArena>();
-    return spare;
-  }
-
-  Memory take(HeddleDevice &host, size_t size) {
-    std::unique_lock lock(mutex);
-    Memory memory = std::exchange(spare, {});
-    lock.unlock();
-    if (memory.size < size) {
-      memory.address.reset();
-      memory.address.reset(host.allocate(memory.size = size));
-    }
-    return memory;
-  }
-
-  void giveBack(Memory memory) {
-    std::scoped_lock lock(mutex);
-    if (memory.size > spare.size)
-      std::swap(memory, spare);
-  }
-
-private:
-  std::mutex mutex;
-  Memory spare;
-};
 
 /// An order that only the streams and the waits bind. With seed 0 it always
 /// takes the latest step that is ready, which is the likeliest to show that a
@@ -91,17 +47,17 @@ public:
         isUsed(placement.places.size()) {}
 
   void prepare(size_t step) {
-    for (const auto &operand : plan.launch(step).operands) {
-      int buffer = operand->buffer;
-      if (buffer < int(plan->arguments.size()) || isUsed[buffer])
-        continue;
+    plan.forEachBuffer(step, [&](size_t buffer) {
+      if (buffer < plan->arguments.size() || isUsed[buffer] ||
+          plan.memoryOf(buffer) > PlanImage::hostMemory)
+        return;
       isUsed[buffer] = true;
       auto [offset, reach] = placement.places[buffer];
       if (reach.high)
         std::memset(
             reinterpret_cast<void *>(bases[plan.homeOf(buffer)] + offset), 0xff,
             reach.high);
-    }
+    });
   }
 
 private:
@@ -113,77 +69,40 @@ private:
 
 class HostPlan final : public HeddlePlan {
 public:
-  HostPlan(HeddleDevice &host, const HeddleBundle &bundle)
-      : HeddlePlan(bundle), host(host),
-        data(bundle.constants.empty() ? nullptr : bundle.file) {
-    if (std::string missing = findMissingFeatures(plan->features);
-        !missing.empty())
-      fail(HeddleInvalid, plan->name, " was compiled for a processor with ",
-           missing, ", which this one (", host.model(), ") lacks");
-    for (const auto &library : plan->libraries)
-      libraries.emplace_back(library->code);
-    for (const auto &kernel : plan->kernels) {
-      KernelImage image(kernel->image);
-      void *entry = libraries[kernel->library].find(image->entry);
-      modules.push_back(host.load(std::move(image), entry));
-    }
-    for (auto [argument, bytes] : bundle.constants)
-      constantBases[argument] = uint64_t(bytes.data());
-  }
+  using HeddlePlan::HeddlePlan;
 
 private:
-  void execute(const HeddleRun &run, const Bound &bound,
-               StepTimes *times) final {
-    std::vector<uint64_t> bases = findBases(run);
-    if (run.arena || !bound->arenaBytes)
-      return runSteps(run, *bound, bases, times);
-    SpareArena::Memory arena = spare->take(host, bound->arenaBytes);
-    bases.back() = uint64_t(arena.address.get());
-    runSteps(run, *bound, bases, times);
-    spare->giveBack(std::move(arena));
-  }
-
-  void runSteps(const HeddleRun &run, const BoundPlan &bound,
-                std::span<const uint64_t> bases, StepTimes *times) const {
-    using Clock = std::chrono::steady_clock;
-    Clock::time_point origin = Clock::now();
-    std::vector<uint64_t> words;
-    auto runStep = [&](size_t step) {
-      if (!bound.blocks(step))
-        return;
-      bound.getWords(step, bases, words);
-      Clock::time_point start = times ? Clock::now() : origin;
-      moduleOf(step).launch(
-          PackedLaunch{words, nullptr, nullptr, run.seed, run.listener});
-      if (times)
-        times->push_back(
-            {step, bound.blocks(step), start - origin, Clock::now() - origin});
+  void execute(const Run &run) final {
+    std::vector<uint64_t> bases = findBases(run), words;
+    auto runStep = [&](size_t step, Flights &flights) {
+      if (plan.isLaunch(step))
+        launchOnHost(run, step, bases, words);
+      else
+        flights.perform(step);
     };
 
-    if (plan->target == host.target()) {
-      for (size_t step = 0; step < plan->steps.size(); ++step)
-        runStep(step);
-      return;
+    if (plan->target == "cpu") {
+      Flights flights(describeFlights(run, bases));
+      return flights.during([&] {
+        for (size_t step = 0; step < plan->steps.size(); ++step)
+          runStep(step, flights);
+      });
     }
-    Poisoner poisoner(plan, bound.placement, bases);
-    for (size_t step : shuffleSteps(plan, run.seed)) {
-      poisoner.prepare(step);
-      runStep(step);
-    }
+    LateFlights flights(describeFlights(run, bases));
+    Poisoner poisoner(plan, run.bound->placement, bases);
+    flights.during([&] {
+      for (size_t step : shuffleSteps(plan, run.seed)) {
+        poisoner.prepare(step);
+        runStep(step, flights);
+      }
+    });
   }
-
-  HeddleDevice &host;
-  /// The constants are used where they lie.
-  std::shared_ptr<const BundleFile> data;
-  std::vector<SharedObject> libraries;
-  std::shared_ptr<SpareArena> spare = SpareArena::get();
 };
 
 } // namespace
 
-std::unique_ptr<HeddlePlan> loadHostPlan(HeddleDevice &host,
-                                         const HeddleBundle &bundle) {
-  return std::make_unique<HostPlan>(host, bundle);
+std::unique_ptr<HeddlePlan> loadHostPlan(const HeddleBundle &bundle) {
+  return std::make_unique<HostPlan>(bundle);
 }
 
 } // namespace heddle::runtime

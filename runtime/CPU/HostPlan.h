@@ -7,8 +7,7 @@
 
 namespace heddle::runtime {
 
-std::unique_ptr<HeddlePlan> loadHostPlan(HeddleDevice &host,
-                                         const HeddleBundle &bundle);
+std::unique_ptr<HeddlePlan> loadHostPlan(const HeddleBundle &bundle);
 
 } // namespace heddle::runtime
 

@@ -19,6 +19,7 @@ namespace heddle::runtime {
 namespace {
 
 std::atomic<pthreadpool_t> sharedPool;
+std::atomic<size_t> share;
 
 // A forked child has none of the pool's threads, and perhaps a lock that one of
 // them held, so it abandons the pool and makes its own.
@@ -36,6 +37,8 @@ size_t chooseThreadCount() {
            text, "'");
     return count;
   }
+  if (share)
+    return share;
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
     return CPU_COUNT(&allowed);
@@ -58,6 +61,14 @@ pthreadpool_t getPool() {
 }
 
 } // namespace
+
+void shareCores(size_t threads) {
+  share = threads;
+  // Another thread may be using the old pool, so its threads are left asleep.
+  if (pthreadpool_t pool = sharedPool;
+      pool && pthreadpool_get_threads_count(pool) != chooseThreadCount())
+    sharedPool = nullptr;
+}
 
 void parallelFor(size_t total, std::function<void(size_t, size_t)> body) {
   pthreadpool_t pool = getPool();

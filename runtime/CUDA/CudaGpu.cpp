@@ -168,6 +168,11 @@ public:
   Status waitFor(Event event, HeddleStream stream) final {
     return cu.cuStreamWaitEvent(CUstream(stream), CUevent(event), 0);
   }
+  Status query(bool &isDone, Event event) final {
+    CUresult result = cu.cuEventQuery(CUevent(event));
+    isDone = result == CUDA_SUCCESS;
+    return result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result;
+  }
   Status measure(float &milliseconds, Event start, Event end) final {
     return cu.cuEventElapsedTime(&milliseconds, CUevent(start), CUevent(end));
   }

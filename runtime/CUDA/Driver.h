@@ -28,6 +28,7 @@ extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start,
   X(cuEventCreate)                                                             \
   X(cuEventDestroy)                                                            \
   X(cuEventElapsedTime)                                                        \
+  X(cuEventQuery)                                                              \
   X(cuEventRecord)                                                             \
   X(cuFuncGetAttribute)                                                        \
   X(cuFuncSetAttribute)                                                        \

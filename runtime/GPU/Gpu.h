@@ -101,6 +101,7 @@ public:
   virtual Status destroyEvent(Event event) = 0;
   virtual Status record(Event event, HeddleStream stream) = 0;
   virtual Status waitFor(Event event, HeddleStream stream) = 0;
+  virtual Status query(bool &isDone, Event event) = 0;
   virtual Status measure(float &milliseconds, Event start, Event end) = 0;
 
   /// The capture is relaxed, so it forbids nothing to other streams.

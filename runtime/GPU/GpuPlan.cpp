@@ -2,6 +2,7 @@
 
 #include "Bundle/LoadedPlan.h"
 #include "GPU/GpuDevice.h"
+#include "GPU/GpuFlights.h"
 #include "GPU/Replays.h"
 #include "GPU/Streams.h"
 #include "StagedLaunch.h"
@@ -50,13 +51,15 @@ public:
   /// The GPU is current.
   GpuPlan(GpuDevice &device, const HeddleBundle &bundle)
       : HeddlePlan(bundle), device(device), gpu(*device.gpu),
-        loaded(std::make_unique<Loaded>(gpu, plan)) {
-    for (const auto &kernel : plan->kernels) {
-      modules.push_back(device.load(KernelImage(kernel->image), nullptr));
-      hasLogs |= !modules.back()->image->records.empty();
-    }
-    if (bundle.info.constantBytes)
-      upload(bundle.constants);
+        loaded(std::make_unique<Loaded>(*this)) {
+    for (size_t i = 0; i < modules.size(); ++i)
+      if (!modules[i]) {
+        modules[i] = device.load(KernelImage(plan->kernels[i]->image), nullptr);
+        hasLogs |= !modules[i]->image->records.empty();
+      }
+    for (size_t step = 0; step < plan->steps.size(); ++step)
+      needsHost |= !isOnGpu(step);
+    uploadConstants();
   }
 
   ~GpuPlan() final {
@@ -73,152 +76,212 @@ public:
 private:
   /// What must be released while the GPU is current.
   struct Loaded {
-    Loaded(Gpu &gpu, const PlanImage &plan)
-        : streams(gpu, plan), arenas(gpu), replays(gpu) {}
+    explicit Loaded(const GpuPlan &own)
+        : streams(own.gpu, own.plan), arenas(own.gpu), replays(own.gpu),
+          airfield(own.gpu, own.plan, own.world, own.collectives) {}
 
     Handle constants;
     Streams streams;
     Arenas arenas;
     Replays replays;
+    Airfield airfield;
   };
 
-  void upload(std::span<const HeddleBundle::Constant> constants) {
-    const uint8_t *first = constants.front().bytes.data();
-    size_t size = std::to_address(constants.back().bytes.end()) - first;
-    loaded->constants = makeMemory(gpu, size);
-    copyNow(gpu, loaded->constants.get(), first, size, makeStream(gpu).get());
-    for (auto [argument, bytes] : constants)
-      constantBases[argument] =
-          uint64_t(loaded->constants.get()) + (bytes.data() - first);
+  bool isOnGpu(size_t step) const {
+    return plan.isLaunch(step) && !plan.isHostLaunch(step);
   }
 
-  void execute(const HeddleRun &run, const Bound &bound,
-               StepTimes *times) final {
+  /// Whether this rank passes an argument or a result in the GPU's memory.
+  bool livesOnGpu(size_t buffer) const {
+    return plan.memoryOf(buffer) == PlanImage::deviceMemory &&
+           !plan.isAbsent(plan.value(buffer));
+  }
+
+  void uploadConstants() {
+    auto moved = std::ranges::partition(constants, [&](const auto &each) {
+      return !livesOnGpu(each.argument);
+    });
+    size_t size = 0;
+    for (const HeddleBundle::Constant &constant : moved)
+      size = alignUp(size) + constant.bytes.size();
+    if (size) {
+      loaded->constants = makeMemory(gpu, size);
+      Handle stream = makeStream(gpu);
+      auto next = uint64_t(loaded->constants.get());
+      for (const auto &[argument, bytes, owner] : moved) {
+        constantBases[argument] = next;
+        if (!bytes.empty())
+          copyNow(gpu, reinterpret_cast<void *>(next), bytes.data(),
+                  bytes.size(), stream.get());
+        next += alignUp(bytes.size());
+      }
+    }
+    constants.erase(moved.begin(), moved.end());
+  }
+
+  void execute(const Run &run) final {
     GpuScope scope = device.enter();
     if (isCapturing(gpu, run.stream)) {
-      if (times || run.onHost)
+      if (run.timeline || run.onHost || needsHost)
         fail(HeddleInvalid, "cannot wait for ", plan->name, " while a ",
              gpu.facts().platform, " graph is captured",
-             times ? "" : "; use tensors that are on the GPU");
-      return enqueueCaptured(run, *bound);
+             run.timeline ? ""
+             : needsHost  ? "; it has collectives or transfers"
+                          : "; use tensors that are on the GPU");
+      return enqueueCaptured(run);
     }
     if (device.logs.haveEntries())
       device.logs.drain(gpu, run.listener);
     if (run.onHost)
-      runStaged(run, bound, times);
+      runStaged(run);
     else
-      enqueue(run, bound, times);
-    if (run.onHost || times)
+      enqueue(run);
+    if (run.onHost || run.timeline)
       device.logs.drain(gpu, run.listener);
   }
 
-  void runStaged(const HeddleRun &run, const Bound &bound, StepTimes *times) {
+  void runStaged(const Run &run) {
     std::vector all(run.arguments, run.arguments + run.argumentCount);
-    std::vector<bool> written(run.argumentCount + run.resultCount, true);
-    for (size_t i = 0; i < run.argumentCount; ++i)
-      written[i] = plan.isWritable(binder->signature.passed[i]);
     for (const HeddleTensor &result : std::span(run.results, run.resultCount))
       all.push_back({HeddleArgumentTensor, {result}, false});
+    std::vector<HeddleArgument *> chosen;
+    std::vector<HeddleArgument> originals;
+    std::vector<bool> written;
+    for (size_t i = 0; i < all.size(); ++i) {
+      size_t buffer = i < run.argumentCount
+                          ? binder->signature.passed[i]
+                          : plan->arguments.size() + i - run.argumentCount;
+      if (!livesOnGpu(buffer))
+        continue;
+      originals.push_back(*chosen.emplace_back(&all[i]));
+      written.push_back(plan.isWritable(buffer));
+    }
     HeddleLaunch original = {};
-    original.arguments = all.data();
-    original.argumentCount = all.size();
+    original.arguments = originals.data();
+    original.argumentCount = originals.size();
     original.stream = run.stream;
     StagedLaunch copies(device, std::move(written), original,
                         StagedLaunch::Copy::All);
+    for (size_t i = 0; i < chosen.size(); ++i)
+      *chosen[i] = copies.get().arguments[i];
 
-    HeddleRun staged = run;
-    staged.arguments = copies.get().arguments;
+    Run staged = run;
+    staged.arguments = all.data();
     std::vector<HeddleTensor> results(run.resultCount);
     for (size_t i = 0; i < results.size(); ++i)
-      results[i] = staged.arguments[run.argumentCount + i].tensor;
+      results[i] = all[run.argumentCount + i].tensor;
     staged.results = results.data();
-    enqueue(staged, bound, times);
+    enqueue(staged);
     copies.copyBack();
   }
 
+  uint64_t &arena() { return bases[plan.valueCount()]; }
+
   /// A stream that joins a capture stays in it until the caller ends it, and
   /// would take in other threads' runs. So all steps go to the caller's.
-  void enqueueCaptured(const HeddleRun &run, const BoundPlan &bound) {
+  void enqueueCaptured(const Run &run) {
     std::scoped_lock lock(mutex);
     bases = findBases(run);
-    if (!run.arena && bound.arenaBytes)
-      bases.back() = uint64_t(loaded->arenas.keep(bound.arenaBytes));
+    if (!run.arena && run.arenaBytes)
+      arena() = uint64_t(loaded->arenas.keep(run.arenaBytes));
     for (size_t step = 0; step < plan->steps.size(); ++step)
-      enqueueStep(bound, step, run.stream);
+      enqueueLaunch(*run.bound, step, run.stream);
   }
 
-  void enqueue(const HeddleRun &run, const Bound &bound, StepTimes *times) {
+  void enqueue(const Run &run) {
     std::scoped_lock lock(mutex);
     bases = findBases(run);
     auto release = [&](Arenas *arenas) { arenas->release(run.stream); };
     std::unique_ptr<Arenas, decltype(release)> borrowed(nullptr, release);
-    if (!run.arena && bound->arenaBytes) {
-      bases.back() =
-          uint64_t(loaded->arenas.acquire(bound->arenaBytes, run.stream));
+    if (!run.arena && run.arenaBytes) {
+      arena() = uint64_t(loaded->arenas.acquire(run.arenaBytes, run.stream));
       borrowed.reset(&loaded->arenas);
     }
 
     auto logs = hasLogs ? device.logs.hold() : std::unique_lock<std::mutex>();
-    if (times)
-      return time(*bound, run.stream, *times);
-    auto enqueueSteps = [&](HeddleStream caller) {
-      loaded->streams.spread(caller, [&](size_t step, HeddleStream stream) {
-        enqueueStep(*bound, step, stream);
-      });
-    };
+    if (run.timeline)
+      return time(run);
     auto capture = [&](HeddleStream stream) {
       // Draining the logs waits for the GPU, which would end the capture.
       if (!logs)
         logs = device.logs.hold();
-      enqueueSteps(stream);
+      enqueueSteps(run, stream);
     };
     // HIP cannot capture a launch whose blocks must all be resident.
     bool mayReplay = !run.noReplay && !run.onHost && plan->steps.size() > 1 &&
-                     syncedSteps.empty();
+                     syncedSteps.empty() && !needsHost;
     if (!mayReplay ||
-        !loaded->replays.launch(bound, bases, run.stream, capture))
-      enqueueSteps(run.stream);
+        !loaded->replays.launch(run.bound, bases, run.stream, capture))
+      enqueueSteps(run, run.stream);
   }
 
-  void enqueueStep(const BoundPlan &bound, size_t step, HeddleStream stream) {
+  /// `marks`, if given, has an event for the start and the end of each step.
+  void enqueueSteps(const Run &run, HeddleStream caller,
+                    std::span<const Handle> marks = {}) {
+    auto mark = [&](size_t index, HeddleStream stream) {
+      if (!marks.empty())
+        gpu.check(gpu.record(marks[index].get(), stream), "record an event");
+    };
+    GpuFlights flights(describeFlights(run, bases), loaded->airfield, caller);
+    flights.during([&] {
+      loaded->streams.spread(caller, [&](size_t step, HeddleStream stream) {
+        if (isOnGpu(step)) {
+          mark(2 * step, stream);
+          enqueueLaunch(*run.bound, step, stream);
+          mark(2 * step + 1, stream);
+        } else if (plan.isLaunch(step)) {
+          launchOnHost(run, step, bases, words);
+        } else {
+          flights.perform(step);
+        }
+      });
+      flights.finish();
+    });
+  }
+
+  void enqueueLaunch(const BoundPlan &bound, size_t step, HeddleStream stream) {
     if (!bound.blocks(step))
       return;
     bound.getWords(step, bases, words);
-    uint64_t gate = bases.back() + bound.gateOffset(plan->steps[step]->stream);
+    uint64_t gate = arena() + bound.gateOffset(plan->steps[step]->stream);
     moduleOf(step).launch(
         PackedLaunch{words, stream, reinterpret_cast<void *>(gate), 0, {}});
   }
 
-  void time(const BoundPlan &bound, HeddleStream caller, StepTimes &times) {
-    // The run's start, and then each step's start and end.
-    std::vector<Handle> marks(1 + 2 * plan->steps.size());
+  void time(const Run &run) {
+    std::vector<Handle> marks(2 * plan->steps.size() + 1);
     for (Handle &event : marks)
       event = makeEvent(gpu, /*timed=*/true);
-    auto mark = [&](size_t index, HeddleStream stream) {
-      gpu.check(gpu.record(marks[index].get(), stream), "record an event");
-    };
-    mark(0, caller);
-    loaded->streams.spread(caller, [&](size_t step, HeddleStream stream) {
-      mark(2 * step + 1, stream);
-      enqueueStep(bound, step, stream);
-      mark(2 * step + 2, stream);
-    });
-    gpu.check(gpu.synchronize(caller), "wait for the GPU");
+    // An idle GPU passes an event at once, which ties its clock to the host's.
+    Gpu::Event first = marks.back().get();
+    gpu.check(gpu.synchronize(run.stream), "wait for the GPU");
+    gpu.check(gpu.record(first, run.stream), "record an event");
+    Timeline::Clock::time_point start = Timeline::Clock::now();
+    if (world->size == 1)
+      run.timeline->origin = start;
+    enqueueSteps(run, run.stream, marks);
+    gpu.check(gpu.synchronize(run.stream), "wait for the GPU");
 
-    auto read = [&](size_t index) {
+    auto read = [&](const Handle &event) {
       float milliseconds = 0;
-      gpu.check(gpu.measure(milliseconds, marks[0].get(), marks[index].get()),
+      gpu.check(gpu.measure(milliseconds, first, event.get()),
                 "read the GPU's clock");
-      return std::chrono::nanoseconds(int64_t(milliseconds * 1e6));
+      return start + std::chrono::nanoseconds(int64_t(milliseconds * 1e6));
     };
     for (size_t step = 0; step < plan->steps.size(); ++step)
-      if (int64_t blocks = bound.blocks(step))
-        times.push_back({step, blocks, read(2 * step + 1), read(2 * step + 2)});
+      if (isOnGpu(step) && run.bound->blocks(step))
+        run.timeline->add(step, read(marks[2 * step]),
+                          read(marks[2 * step + 1]));
+    for (const auto &[step, events] : loaded->airfield.events)
+      if (events.done)
+        run.timeline->add(step, read(events.begun), read(events.done));
   }
 
   GpuDevice &device;
   Gpu &gpu;
   bool hasLogs = false;
+  /// Some step is no launch on the GPU, so no graph can hold a run.
+  bool needsHost = false;
   /// Guards all that follows. One run at a time is queued.
   std::mutex mutex;
   std::unique_ptr<Loaded> loaded;

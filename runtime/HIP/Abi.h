@@ -12,7 +12,12 @@
 
 namespace heddle::runtime::hip {
 
-enum Error : int { Success = 0, InvalidDevice = 101, NoDevice = 100 };
+enum Error : int {
+  Success = 0,
+  InvalidDevice = 101,
+  NoDevice = 100,
+  NotReady = 600
+};
 enum Attribute : int { CacheSize = 19, ProcessorCount = 63 };
 enum CaptureMode : int {};
 enum CaptureStatus : int { NotCapturing = 0 };
@@ -46,6 +51,7 @@ struct alignas(8) Properties {
   X(hipEventCreateWithFlags, Error, Event *, unsigned)                         \
   X(hipEventDestroy, Error, Event)                                             \
   X(hipEventElapsedTime, Error, float *, Event, Event)                         \
+  X(hipEventQuery, Error, Event) \
   X(hipEventRecord, Error, Event, Stream)                                      \
   X(hipFree, Error, void *)                                                    \
   X(hipGetDevice, Error, int *)                                                \

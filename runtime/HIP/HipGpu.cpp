@@ -130,6 +130,11 @@ public:
   Status waitFor(Event event, HeddleStream stream) final {
     return hip.hipStreamWaitEvent(Stream(stream), hip::Event(event), 0);
   }
+  Status query(bool &isDone, Event event) final {
+    Status status = hip.hipEventQuery(hip::Event(event));
+    isDone = !status;
+    return status == NotReady ? 0 : status;
+  }
   Status measure(float &milliseconds, Event start, Event end) final {
     return hip.hipEventElapsedTime(&milliseconds, hip::Event(start),
                                    hip::Event(end));

@@ -68,8 +68,8 @@ HEDDLE_RUNTIME_API HeddleStatus heddleBundleMeasure(
 
 /** Writes a bundle that holds its constants. `constants` has one tensor, in the
  * memory of `device`, for each argument that is `constant`; it is read after
- * the stream's earlier work. Readers of `path` see the old file or the whole
- * new one. */
+ * the stream's earlier work. One that is split is given whole, in row-major
+ * order. Readers of `path` see the old file or the whole new one. */
 HEDDLE_RUNTIME_API HeddleStatus heddleBundleSave(
     const HeddleBundle *bundle, const char *path, const char *notes,
     const HeddleTensor *constants, size_t constantCount, HeddleDevice *device,
@@ -111,12 +111,14 @@ typedef struct HeddleRun {
 } HeddleRun;
 
 /** Checks everything, then runs the steps. On a GPU it returns once they are
- * queued, and reports what was logged as heddleLaunch does. */
+ * queued and its collectives and transfers have ended, and reports what was
+ * logged as heddleLaunch does. */
 HEDDLE_RUNTIME_API HeddleStatus heddlePlanRun(HeddlePlan *plan,
                                               const HeddleRun *run);
 
 /** Runs, waits, and gives each step's times as JSON in Chrome's trace format,
- * which Perfetto opens. Release `*json` with free(). */
+ * which Perfetto opens. Each rank gets those of all. Release `*json` with
+ * free(). */
 HEDDLE_RUNTIME_API HeddleStatus heddlePlanTrace(HeddlePlan *plan,
                                                 const HeddleRun *run,
                                                 char **json);

@@ -33,8 +33,11 @@ typedef enum HeddleStatus {
   HeddleStopped = 6,
   /** A bundle's kernels rely on a fact that these sizes lack. Nothing ran. */
   HeddleUnsuited = 7,
-  /** A bundle is damaged or of another version, or its file is out of reach. */
-  HeddleBadFile = 8
+  /** A bundle is damaged or of another version, or a file or a directory is out
+   * of reach or full. */
+  HeddleBadFile = 8,
+  /** A rank has failed or ended, or did not answer in time. */
+  HeddleRanksFailed = 9
 } HeddleStatus;
 
 /** Why the calling thread's last failed call failed. */

@@ -73,6 +73,7 @@ TEST(HipAbi, FunctionsHaveTheirTypes) { checkFunctions<ours::Functions>(); }
 TEST(HipAbi, ConstantsHaveTheirValues) {
   EXPECT_EQ(int{ours::Success}, int{hipSuccess});
   EXPECT_EQ(int{ours::NoDevice}, int{hipErrorNoDevice});
+  EXPECT_EQ(int{ours::NotReady}, int{hipErrorNotReady});
   EXPECT_EQ(int{ours::InvalidDevice}, int{hipErrorInvalidDevice});
   EXPECT_EQ(int{ours::CacheSize}, int{hipDeviceAttributeL2CacheSize});
   EXPECT_EQ(int{ours::ProcessorCount},

@@ -61,6 +61,7 @@ bool isCapturing(CUstream stream) {
 }
 
 CUresult finish(bool endsCapture) {
+  std::scoped_lock lock(MockStreams::mutex);
   if (CUresult error = forbidIf(endsCapture))
     return error;
   for (const auto &work : queued)
@@ -70,6 +71,7 @@ CUresult finish(bool endsCapture) {
 }
 
 CUresult enqueue(CUstream stream, std::function<void()> work) {
+  std::scoped_lock lock(MockStreams::mutex);
   (streams.isCapturing(stream) ? streams.building
    : isCapturing(stream)       ? captured
                                : queued)
@@ -208,6 +210,10 @@ CUresult cuEventDestroy(CUevent) { return needContext(); }
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   streams.record(event, stream);
   return needContext();
+}
+
+CUresult cuEventQuery(CUevent) {
+  return mockCuda.hangs ? CUDA_ERROR_NOT_READY : finish(false);
 }
 
 /// A launch takes a millisecond for each block.

@@ -70,6 +70,7 @@ bool isCapturing(hipStream_t stream) {
 }
 
 hipError_t finish(bool endsCapture) {
+  std::scoped_lock lock(MockStreams::mutex);
   if (hipError_t error = forbidIf(endsCapture))
     return error;
   ++mockHip.waits;
@@ -79,6 +80,7 @@ hipError_t finish(bool endsCapture) {
 }
 
 hipError_t enqueue(hipStream_t stream, std::function<void()> work) {
+  std::scoped_lock lock(MockStreams::mutex);
   (streams.isCapturing(stream) ? streams.building
    : isCapturing(stream)       ? captured
                                : queued)
@@ -321,6 +323,10 @@ hipError_t hipEventDestroy(hipEvent_t) { return destroy(); }
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
   streams.record(event, stream);
   return require(event);
+}
+
+hipError_t hipEventQuery(hipEvent_t event) {
+  return event ? finish(false) : require(false);
 }
 
 /// A launch takes a millisecond for each block.

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <mutex>
 #include <set>
 #include <vector>
 
@@ -16,7 +17,11 @@ struct MockStreams {
   /// A bit for each of the first 64 launches.
   using Launches = uint64_t;
 
+  /// A plan's lanes call the driver too.
+  static inline std::recursive_mutex mutex;
+
   void launch(const void *stream) {
+    std::scoped_lock lock(mutex);
     if (earlier.size() == 64)
       return;
     Launches bit = Launches(1) << earlier.size();
@@ -26,11 +31,13 @@ struct MockStreams {
   }
 
   void record(const void *event, const void *stream) {
+    std::scoped_lock lock(mutex);
     events[event] = {seen[stream], isCapturing(stream)};
   }
 
   /// A capture must not depend on work outside it.
   bool wait(const void *stream, const void *event) {
+    std::scoped_lock lock(mutex);
     auto [launches, isCaptured] = events[event];
     if (isCapturing(stream) && !isCaptured)
       return false;

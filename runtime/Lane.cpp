@@ -1,0 +1,70 @@
+//===- Lane.cpp - A thread that does jobs in order ------------------------===//
+
+#include "Lane.h"
+
+#include <algorithm>
+
+using namespace std::chrono_literals;
+
+namespace heddle::runtime {
+
+static thread_local bool isLane = false;
+
+Lane::~Lane() {
+  {
+    std::scoped_lock lock(mutex);
+    isEnding = true;
+  }
+  changed.notify_one();
+  if (thread.joinable())
+    thread.join();
+}
+
+std::future<void> Lane::start(Job job) {
+  std::unique_lock lock(mutex);
+  if (!thread.joinable())
+    thread = std::thread(&Lane::serve, this);
+  std::future<void> done = jobs.emplace_back(std::move(job)).get_future();
+  lock.unlock();
+  changed.notify_one();
+  return done;
+}
+
+void Lane::run(const Job &job) {
+  std::unique_lock lock(mutex);
+  bool isIdle = jobs.empty();
+  lock.unlock();
+  if (!isIdle)
+    return start(job).get();
+  std::scoped_lock busy(turn);
+  job();
+}
+
+void Lane::serve() {
+  isLane = true;
+  std::unique_lock lock(mutex);
+  for (;;) {
+    changed.wait(lock, [&] { return isEnding || !jobs.empty(); });
+    if (jobs.empty())
+      return;
+    std::packaged_task<void()> &job = jobs.front();
+    lock.unlock();
+    {
+      std::scoped_lock busy(turn);
+      job();
+    }
+    lock.lock();
+    jobs.pop_front();
+  }
+}
+
+void Backoff::pause() const {
+  // A lane that spins takes its core from the kernels that it runs beside.
+  Clock::duration waited = Clock::now() - since;
+  if (waited < (isLane ? 20us : 1ms))
+    return std::this_thread::yield();
+  std::this_thread::sleep_for(
+      std::clamp<Clock::duration>(waited / 16, 50us, 1ms));
+}
+
+} // namespace heddle::runtime
