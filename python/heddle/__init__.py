@@ -51,7 +51,15 @@ from ._dtypes import (
     uint32,
     uint64,
 )
-from ._errors import CompileError, Error, FileError, KernelError, LaunchError, SimulationError
+from ._errors import (
+    CompileError,
+    DistributedError,
+    Error,
+    FileError,
+    KernelError,
+    LaunchError,
+    SimulationError,
+)
 from ._kernel import Kernel, kernel
 from ._language import *  # noqa: F403
 from ._targets import devices, synchronize, target, targets
@@ -112,6 +120,7 @@ __all__ = [
     "CompiledGraph",
     "CompiledKernel",
     "DType",
+    "DistributedError",
     "Error",
     "FileError",
     "Graph",

@@ -54,18 +54,17 @@ def mesh_of(device_mesh: Any) -> Mesh:
 
 
 def device_mesh_of(mesh: Mesh, device_type: str) -> Any:
-    import torch.distributed as distributed
+    from torch import distributed
+    from torch.distributed.device_mesh import init_device_mesh
 
-    mesh._world()
-    if not distributed.is_initialized():
+    if mesh._world().transport != "torch" and not distributed.is_initialized():
         raise LaunchError(
             "a DTensor needs torch.distributed, which this run has not set up\n"
             "start it with torchrun, or call torch.distributed.init_process_group first"
         )
-    if (mesh, device_type) not in _known():
-        _known()[mesh, device_type] = distributed.init_device_mesh(
-            device_type, tuple(mesh.shape.values()), mesh_dim_names=mesh.axes
-        )
+    if not distributed.is_initialized() or (mesh, device_type) not in _known():
+        made = init_device_mesh(device_type, tuple(mesh.shape.values()), mesh_dim_names=mesh.axes)
+        _known()[mesh, device_type] = made
     return _known()[mesh, device_type]
 
 

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _dtypes, _native, _targets
+from .. import _dtypes, _memories, _native, _targets
 from .._array import Array, allocate, dense_strides
 from .._dtypes import DType
-
-_BLANK_ELEMENTS = 1 << 22
 
 
 def is_torch(x: object) -> bool:
@@ -63,20 +61,12 @@ def zeros(shape: Sequence[int], dtype: DType, memory: str | None, like: Any) -> 
         return like.new_zeros(shape, dtype=getattr(sys.modules["torch"], dtype.name))
     if memory is None:
         return allocate(shape, dtype, like._device, zeros=True)
-    from .. import _memories
-
-    kept = _memories.empty(shape, dtype.numpy, memory)
-    flat, blank = kept.reshape(-1), np.zeros(min(kept.size, _BLANK_ELEMENTS), dtype.numpy)
-    for start in range(0, kept.size, _BLANK_ELEMENTS):
-        _memories.write(flat[start : start + _BLANK_ELEMENTS], blank[: kept.size - start])
-    return from_numpy(kept, dtype, like)
+    return from_numpy(_memories.empty(shape, dtype.numpy, memory), dtype, like)
 
 
 def copy_to(x: Any, memory: str | None, like: Any) -> Any:
     """A row-major copy of `x`, which is of the kind of `like`. That says which device None is."""
     if memory not in (None, "host"):
-        from .. import _memories
-
         view = view_of(x)
         kept = _memories.empty(view.shape, view.dtype.numpy, memory)
         _memories.write(kept, np.asarray(view.numpy(), order="C"))
