@@ -1,5 +1,7 @@
 """The faster paths of the cpu target, on both sides of the conditions that choose them."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -224,3 +226,25 @@ def test_a_narrowing_store_of_one_lane_spares_its_neighbours(source, result, wid
     copy_rows[1](x, picked.array, width, width // 2)
     assert_same(tail.check(), x.astype(result))
     assert_same(picked.check(), np.where(np.arange(width) == width // 2, x, 77).astype(result))
+
+
+@hd.kernel
+def update_both(x, y, z):
+    old = x.load(0, 128)
+    x.store(0, old + y.load(0, 128))
+    z.store(0, old * 2 - y.load(0, 128))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int16], ids=name_of)
+@pytest.mark.parametrize("length", [128, 127])
+def test_one_loop_for_a_body_keeps_the_order_of_windows_that_overlap(dtype, length):
+    for y_at, z_at in itertools.product([0, 72, 73, 199, 200, 201, 327, 328, 400], repeat=2):
+        memories = counting(600).astype(np.int32), counting(600).astype(np.int32)
+        ours, (x, y, z) = (
+            (m[200:][:length], m[y_at:].view(dtype)[:length], m[z_at:][:length]) for m in memories
+        )
+        update_both[1](*ours)
+        old = x.copy()
+        x[...] = old + y
+        z[...] = old * 2 - y
+        np.testing.assert_array_equal(*memories)

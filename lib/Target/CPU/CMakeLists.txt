@@ -8,4 +8,5 @@ target_sources(HeddleCompiler PRIVATE
   LowerReduce.cpp
   Prefetch.cpp
   Stream.cpp
+  Sweep.cpp
   TileToLoops.cpp)

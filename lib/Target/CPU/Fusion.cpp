@@ -50,7 +50,7 @@ static bool isCheap(Value value, unsigned &budget) {
 /// that vectors run along, unless the reader does nothing but move it.
 bool Fusion::canDefer(Operation *op) const {
   auto load = dyn_cast<tile::LoadOp>(op);
-  if (!load || memory.isWritten(load.getView()) || memory.isOrdered())
+  if (!load || !isConstant(load.getView()))
     return false;
   return llvm::all_of(op->getUsers(),
                       llvm::IsaPred<tile::DotOp, tile::StoreOp>) ||

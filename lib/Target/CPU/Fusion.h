@@ -16,6 +16,11 @@ public:
 
   bool isFused(mlir::Value tile) const { return uses.lookup(tile).isFused; }
 
+  /// Whether a load from `view` gives the same at any time.
+  bool isConstant(mlir::Value view) const {
+    return !memory.isWritten(view) && !memory.isOrdered();
+  }
+
   /// The op in `tile`'s own block after which nothing reads it.
   mlir::Operation *getLastReader(mlir::Value tile) const {
     return uses.lookup(tile).last;

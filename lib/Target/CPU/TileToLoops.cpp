@@ -1,6 +1,6 @@
 //===- TileToLoops.cpp - Lower a kernel for the CPU -----------------------===//
 
-#include "LoopEmitter.h"
+#include "Sweep.h"
 
 #include "heddle/Analysis/Views.h"
 #include "heddle/Support/Kernel.h"
@@ -49,7 +49,20 @@ public:
   void lowerBody(Block &block) {
     llvm::SaveAndRestore unfetched(b.unfetched, {});
     llvm::append_range(b.unfetched, block.getOps<tile::StoreOp>());
-    for (Operation &op : block.without_terminator()) {
+    if (!canSweep(b, block))
+      return lowerAll(block.without_terminator());
+    auto those = [&](bool areOnTiles) {
+      return llvm::make_filter_range(
+          block.without_terminator(),
+          [=](Operation &op) { return isOnTiles(op) == areOnTiles; });
+    };
+    lowerAll(those(false));
+    sweep(b, block, [&] { lowerAll(those(true)); });
+  }
+
+private:
+  void lowerAll(auto ops) {
+    for (Operation &op : ops) {
       b.setLoc(op.getLoc());
       if (!b.done.contains(&op))
         lower(&op);
@@ -57,7 +70,6 @@ public:
     }
   }
 
-private:
   void lower(Operation *op) {
     if (getAccessedView(op))
       return lowerAccess(b, op);
