@@ -96,7 +96,7 @@ FailureOr<Rank> addCoordinates(func::FuncOp function) {
                                    << extent.str() << ", not " << stated.str();
     }
   }
-  // A split that nothing used is gone, and so is all that had its symbols.
+  // A symbol that is still unknown was that of a gradient which nothing took.
   if (rank.firstCoordinate < values.size())
     replaceSymbols(function, values);
 

@@ -29,6 +29,7 @@ private:
   void addArguments();
   LogicalResult add(Operation *op);
   void addWithFactors(Operation *op, const Factors &factors);
+  Shard findOpenSums(ValueRange operands) const;
   bool addOnPartialSums(Operation *op, const Factors &factors);
   void addOnWholes(Operation *op);
   void addResults(func::ReturnOp op);
@@ -138,22 +139,30 @@ Value Partitioner::get(Value tensor, const Placement &placement,
   return shard.value;
 }
 
+/// The open sums of `operands`, in the placement of the first. It has the axes
+/// that all have. Scalars take those that any has, which lets a norm over many
+/// differently placed tensors end in one collective.
+Shard Partitioner::findOpenSums(ValueRange operands) const {
+  Shard sums{nullptr, shards.lookup(operands[0]).placement};
+  for (StringAttr axis : mesh.getAxes()) {
+    size_t count = 0;
+    for (Value operand : operands)
+      if (auto found = shards.find(operand);
+          found != shards.end() && hasOneReader(operand) &&
+          llvm::is_contained(found->second.partial, axis) && !count++)
+        sums.origin = found->second.origin;
+    if (count == operands.size() || (count && getShape(operands[0]).empty()))
+      sums.partial.push_back(axis);
+  }
+  return sums;
+}
+
 /// Leaves a sum open through a linear op, so that several take one collective,
 /// and a later op can ask for a reduce-scatter.
 bool Partitioner::addOnPartialSums(Operation *op, const Factors &factors) {
   ValueRange operands = op->getOperands().take_front(factors.getResult());
-  if (operands.empty())
-    return false;
-  Shard first = shards.lookup(operands[0]);
-  for (Value operand : operands) {
-    auto found = shards.find(operand);
-    llvm::erase_if(first.partial, [&](StringAttr axis) {
-      return found == shards.end() ||
-             !llvm::is_contained(found->second.partial, axis);
-    });
-  }
-  if (first.partial.empty() || !isLinear(op) ||
-      !llvm::all_of(operands, hasOneReader))
+  Shard first = operands.empty() ? Shard() : findOpenSums(operands);
+  if (first.partial.empty() || !isLinear(op))
     return false;
   // It must not make more to send, unless a sum is still to come.
   Value result = op->getResult(0);

@@ -108,15 +108,21 @@ LogicalResult Propagator::findLocals() {
   return success();
 }
 
+/// The tensor that this one is only the gradient of; or null.
+static Value getModel(Value tensor) {
+  auto like =
+      tensor.hasOneUse() ? dyn_cast<LikeOp>(*tensor.user_begin()) : LikeOp();
+  return like && like.getSource() == tensor ? like.getModel() : Value();
+}
+
 Placement Propagator::getWish(Value tensor) const {
-  if (tensor.hasOneUse())
-    if (auto like = dyn_cast<LikeOp>(*tensor.user_begin());
-        like && like.getSource() == tensor) {
-      Placement wanted = get(like.getModel());
-      refine(wanted, wishes.lookup_or(tensor, wanted), mesh);
-      return wanted;
-    }
-  return wishes.lookup_or(tensor, getWhole(getShape(tensor)));
+  Placement wanted = wishes.lookup_or(tensor, getWhole(getShape(tensor)));
+  Value model = getModel(tensor);
+  if (!model)
+    return wanted;
+  Placement followed = get(model);
+  refine(followed, wanted, mesh);
+  return followed;
 }
 
 void Propagator::wish(Value tensor, const Placement &placement) {
@@ -175,8 +181,16 @@ Placement Propagator::choose(const Step &step) const {
   }
   Value result = op->getResult(0);
   double elements = double(getType(result).getNumElements().evaluate(typical));
-  vote(factors.getResult(), getWish(step),
-       contracts ? 0.9 : elements * (isBackward() ? 16 : 0.9));
+  double weight = contracts ? 0.9 : elements * (isBackward() ? 16 : 0.9);
+  // A scatter-add sums over a batch as a contraction does. Only the gather that
+  // it is the gradient of may take an axis from that batch.
+  if (auto scatter = dyn_cast<ScatterOp>(op);
+      scatter && scatter.getKind() == Combiner::Add) {
+    if (Value model = getModel(result))
+      vote(factors.getResult(), get(model), elements);
+    weight = 0.5;
+  }
+  vote(factors.getResult(), getWish(step), weight);
   if (votes.empty() || (contracts && sweep == Sweep::Seed))
     return getWhole(factors.extents);
 

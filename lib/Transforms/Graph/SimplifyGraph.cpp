@@ -83,10 +83,12 @@ static void simplifyOps(func::FuncOp function) {
   }
 }
 
+/// A split stays, since it may bind a symbol that other ops use.
 static void eraseDeadOps(func::FuncOp function) {
   for (Operation &op :
        llvm::make_early_inc_range(llvm::reverse(function.front())))
-    if (isOpTriviallyDead(&op) || (isa<AfterOp>(op) && op.use_empty()))
+    if ((isOpTriviallyDead(&op) && !isa<coll::SplitOp>(op)) ||
+        (isa<AfterOp>(op) && op.use_empty()))
       op.erase();
 }
 
