@@ -103,6 +103,21 @@ def check_dtensors_and_a_fresh_optimizer(folder):
         torch.testing.assert_close(second["w"].full_tensor(), reference["w"].data)
 
 
+def check_strided_dtensors(folder):
+    if WORLD.transport != "torch" or SIZE % 2:
+        raise ranks.Skip("needs an even number of ranks in a torch.distributed group")
+    from torch.distributed.tensor import DTensor
+    from torch.distributed.tensor.placement_types import _StridedShard
+
+    grid, whole = hd.Mesh(dp=SIZE // 2, tp=2), torch.arange(4.0 * SIZE)
+    hd.checkpoint.save(folder / "x", {"x": hd.shard(whole, ("tp", "dp"), mesh=grid).to_dtensor()})
+    assert same(hd.checkpoint.load(folder / "x")["x"], whole)
+    placements = [_StridedShard(0, split_factor=2)]
+    scattered = DTensor.from_local(torch.zeros(4), MESH.to_device_mesh(), placements)
+    with pytest.raises(ValueError, match="'x': it has parts that are not the blocks of"):
+        hd.checkpoint.load(folder / "x", {"x": scattered})
+
+
 def check_fsdp_resumes_as_ddp(folder):
     if WORLD.transport != "torch":
         raise ranks.Skip("FSDP needs a torch.distributed group")

@@ -14,7 +14,7 @@ import heddle as hd
 from heddle.checkpoint import _writing
 
 test_ranks = ranks.tests(
-    "rank_resuming", [("mpirun", 2)], thorough=[("torchrun", 2), ("torchrun", 3), ("mpirun", 4)]
+    "rank_resuming", [("mpirun", 2)], thorough=[("torchrun", 3), ("torchrun", 4), ("mpirun", 4)]
 )
 
 

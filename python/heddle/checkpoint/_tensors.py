@@ -215,6 +215,16 @@ def _of_jax(x: Any, is_target: bool) -> Held:
     return _of_numpy(values, is_target)._replace(finish=lambda: put(values, x.sharding))
 
 
+def _is_one_box(x: DTensor) -> bool:
+    """A strided shard is if later axes make its strides, as in FSDP over tensor parallelism."""
+    dims = [getattr(placement, "dim", None) for placement in x.placements]
+    for axis, placement in enumerate(x.placements):
+        later = (x.device_mesh.size(i) for i in range(axis + 1, len(dims)) if dims[i] == dims[axis])
+        if getattr(placement, "split_factor", 1) not in (1, math.prod(later)):
+            return False
+    return True
+
+
 def _of_dtensor(x: DTensor, is_target: bool) -> Held:
     form = _form(x.dtype, x.shape)
     if any(placement.is_partial() for placement in x.placements):
@@ -224,6 +234,8 @@ def _of_dtensor(x: DTensor, is_target: bool) -> Held:
     [chunk] = x.__create_chunk_list__()  # type: ignore[no-untyped-call]
     with torch.no_grad():
         local = _of_torch(x.to_local(), is_target)
+    if not _is_one_box(x) or (local.boxes and local.form.shape != chunk.sizes):
+        raise ValueError(f"has parts that are not the blocks of {x.placements}; redistribute it")
     boxes = [Box(form.corner(chunk.offsets), box.view) for box in local.boxes]
     return Held(form, boxes, then(local.finish, lambda _: None, x))
 
