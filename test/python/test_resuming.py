@@ -3,7 +3,9 @@
 import collections
 import copy
 import dataclasses
+import errno
 import math
+import os
 import random
 import shutil
 from pathlib import Path
@@ -149,6 +151,26 @@ def test_state_moves_between_optimizers_and_memories(folder, tmp_path, names):
     hd.checkpoint.load(folder, second.state)
     second.run(3)
     torch.testing.assert_close(second.model.state_dict(), first.model.state_dict())
+
+
+def test_a_checkpoint_repairs_an_optimizer_whose_disk_failed(folder, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    training = Training(0, lambda p: OPTIMIZERS["disk"](p, tmp_path / "state"))
+    with hd.checkpoint.Manager(folder) as saves:
+        training.run(1)
+        saves.save(1, training.state, wait=True)
+        training.run(1)
+        expected = copy.deepcopy(training.results())
+        with monkeypatch.context() as patch, pytest.raises(hd.FileError):
+            patch.setattr(os, "pwrite", fail)
+            training.run(1)
+        with pytest.raises(hd.FileError, match="only some parameters updated"):
+            saves.save(2, training.state)
+        saves.restore(training.state)
+    training.run(1)
+    assert same(training.results(), expected)
 
 
 def test_parameters_go_by_name_and_wrappers_do_not_count(folder):

@@ -215,7 +215,9 @@ class Matcher:
             raise self._mismatch(name, "an optimizer", _describe(node))
         if (kind := saved.pop("type")) != type(x).__name__ and self._strict:
             raise self._mismatch(name, with_article(type(x).__name__), with_article(kind))
-        own, states = _objects.Optimizer(x, self._names), _tree.entries(saved.pop("state"))
+        # After a failed step Heddle's own refuse to be saved, but not to be loaded.
+        current = torch.optim.Optimizer.state_dict(x) if hasattr(x, "state_for") else x.state_dict()
+        own, states = _objects.Optimizer(x, current, self._names), _tree.entries(saved.pop("state"))
         groups = _tree.split(saved["param_groups"])[1]
         if len(groups) != len(own.groups):
             raise self._mismatch(name, len(own.groups), f"{len(groups)} parameter groups")
@@ -259,8 +261,7 @@ class Matcher:
         self, x: torch.optim.Optimizer, parameter: torch.Tensor, live: Any, node: Node, name: str
     ) -> Finish:
         """The state of one parameter, in the place where the optimizer keeps it."""
-        if not live:
-            live = x.state_for(parameter) if hasattr(x, "state_for") else {}
+        live = x.state_for(parameter) if hasattr(x, "state_for") else live or {}
         parts = {}
         for key, value in self._saved_entries(node, name).items():
             kind, contents = _tree.split(value)

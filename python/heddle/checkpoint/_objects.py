@@ -152,8 +152,10 @@ def name_parameters(state: Any, prefix: str = "") -> dict[int, str]:
 class Optimizer:
     """An optimizer whose parameters go by name: their numbers differ among pipeline stages."""
 
-    def __init__(self, optimizer: torch.optim.Optimizer, names: dict[int, str]) -> None:
-        self._type, self.state = type(optimizer).__name__, optimizer.state_dict()
+    def __init__(
+        self, optimizer: torch.optim.Optimizer, state: dict[str, Any], names: dict[int, str]
+    ) -> None:
+        self._type, self.state = type(optimizer).__name__, state
         self.groups: list[Group] = []
         for packed, group in zip(self.state["param_groups"], optimizer.param_groups, strict=True):
             members = list(zip(packed["params"], group["params"], strict=True))

@@ -87,7 +87,7 @@ class Encoder:
                 self.tensors[name] = _tensors.hold(x, is_target=False)
                 return {"tensor": [name, _tensors.kind_of(x)]}
             if isinstance(x, torch.optim.Optimizer):
-                x = _objects.Optimizer(x, self._names).by_name()
+                x = _objects.Optimizer(x, x.state_dict(), self._names).by_name()
         except ValueError as error:
             raise ValueError(f"cannot save '{name}': it {error}") from None
         if isinstance(x, _objects.PerRank):
