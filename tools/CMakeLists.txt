@@ -1,7 +1,7 @@
 add_executable(kernel-opt kernel-opt/kernel-opt.cpp)
 target_link_libraries(kernel-opt PRIVATE heddle)
 
-add_executable(heddle-run heddle-run/Array.cpp heddle-run/heddle-run.cpp)
+add_executable(heddle-run heddle-run/Array.cpp heddle-run/Ranks.cpp heddle-run/heddle-run.cpp)
 target_link_libraries(heddle-run PRIVATE heddle_runtime)
 
 # kernel-opt looks for ptxas beside itself first, so link NVIDIA's tools there.

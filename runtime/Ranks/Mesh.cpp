@@ -76,6 +76,8 @@ static size_t forEachRun(const Mesh &mesh, const HeddleValuePlace &value,
   // From the innermost. Those inside the first that is cut make up a run.
   std::vector<Digit> digits;
   int64_t run = value.elementBits / 8, stride = run, first = 0, runs = 1;
+  for (int dim = 0; !value.partCount && dim < value.rank; ++dim)
+    run *= value.whole[dim];
   for (size_t i = value.partCount; i--; stride *= value.parts[i].extent) {
     const HeddlePart &part = value.parts[i];
     Mesh::Interval own = mesh.cut(part.extent, {part.axes, part.axisCount});

@@ -62,7 +62,7 @@ def check_names_the_argument_whose_shapes_differ():
     last = SIZE - 1
     claims = rf"rank 0 has float32\[4, 8\], and rank {last} has float32\[4, 9\]"
     with pytest.raises(hd.LaunchError, match=f"disagree on argument 'weights' of double: {claims}"):
-        double(values((4, 8 + (RANK == last))))
+        double(values((4, 8 + (last == RANK))))
     np.testing.assert_array_equal(double(values((4, 8))), values((4, 8)) * 2)
 
     with pytest.raises(hd.LaunchError, match="rank 0 runs double, and rank 1 waits for a barrier"):

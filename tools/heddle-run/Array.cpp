@@ -9,11 +9,7 @@
 #include <fstream>
 
 namespace heddle::tool {
-namespace {
 
-constexpr std::string_view magic = "\x93NUMPY";
-
-/// It saturates, and then no file has so many.
 int64_t countBytes(const HeddleTensor &tensor) {
   __int128 bytes = tensor.elementBits / 8;
   for (int dim = 0; dim < tensor.rank; ++dim)
@@ -30,6 +26,10 @@ HeddleTensor makeDense(HeddleTensor tensor, bool isFortran) {
   }
   return tensor;
 }
+
+namespace {
+
+constexpr std::string_view magic = "\x93NUMPY";
 
 /// Keeps the strides that are fixed, and puts the other dimensions outside
 /// those, in row-major order.
@@ -128,6 +128,12 @@ void Array::assign(const Array &other) {
   }
 }
 
+Array Array::toRowMajor() const {
+  Array dense(makeDense(tensor, /*isFortran=*/false));
+  dense.assign(*this);
+  return dense;
+}
+
 Array Array::read(const std::string &path, const HeddleValueInfo &wanted) {
   std::error_code error;
   auto size = int64_t(std::filesystem::file_size(path, error));
@@ -178,8 +184,7 @@ void Array::write(const std::string &path, std::string_view dtype) const {
   // The data starts on 64 bytes.
   header.append(63 - (magic.size() + 4 + header.size()) % 64, ' ') += '\n';
 
-  Array dense(makeDense(tensor, /*isFortran=*/false));
-  dense.assign(*this);
+  Array dense = toRowMajor();
   std::ofstream file(path, std::ios::binary);
   file << magic << '\1' << '\0' << char(header.size() % 256)
        << char(header.size() / 256) << header;

@@ -16,6 +16,16 @@ struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+inline void check(HeddleStatus status) {
+  if (status != HeddleSuccess)
+    throw Error(heddleLastError());
+}
+
+/// It saturates, and then no file has so many.
+int64_t countBytes(const HeddleTensor &tensor);
+
+HeddleTensor makeDense(HeddleTensor tensor, bool isFortran);
+
 /// A tensor and its memory, which starts on 16 bytes.
 class Array {
 public:
@@ -27,6 +37,8 @@ public:
 
   /// A dtype that NumPy lacks is written as raw elements, as NumPy writes it.
   void write(const std::string &path, std::string_view dtype) const;
+
+  Array toRowMajor() const;
 
   HeddleTensor tensor;
 

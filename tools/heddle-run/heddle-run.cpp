@@ -1,6 +1,6 @@
 //===- heddle-run.cpp - Describes a bundle, or runs it on files -----------===//
 
-#include "Array.h"
+#include "Ranks.h"
 
 #include <algorithm>
 #include <bit>
@@ -20,19 +20,21 @@ constexpr const char *usage =
     R"(usage: heddle-run [OPTIONS] BUNDLE [ARGUMENT...]
 
 Runs a saved graph. Each argument is a .npy file, a number, true or false.
+One with a mesh runs under `mpirun -n RANKS`, and its files hold whole values.
 
   --describe     list its arguments and results, and run nothing
   --output DIR   write result0.npy ..., and argumentN.npy for each updated
                  argument, to DIR (default: the current folder)
   --trace FILE   write each step's time as JSON that Perfetto opens
-  --gpu N        run code for a GPU on the one numbered N (default: 0)
+  --gpu N        run code for a GPU on the one numbered N (default: 0, or
+                 under mpirun the rank's number on its machine)
 )";
 
 struct Options {
   bool describes = false;
   std::filesystem::path output = ".";
   std::string trace;
-  int gpu = 0;
+  std::optional<int> gpu;
 };
 
 /// Names come from the bundle, and must not steer the terminal.
@@ -41,11 +43,6 @@ std::string printable(std::string text) {
       text, [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7f; },
       '?');
   return text;
-}
-
-void check(HeddleStatus status) {
-  if (status != HeddleSuccess)
-    throw Error(heddleLastError());
 }
 
 template <typename Number>
@@ -57,26 +54,48 @@ Number parse(std::string_view text, const char *kind) {
   return number;
 }
 
-std::string describe(const HeddleValueInfo &value, const int64_t *shape) {
+std::string describe(const HeddleValueInfo &value,
+                     std::span<const int64_t> shape) {
   static const char *const kinds[] = {nullptr, "int", "float", "bool"};
   std::string text = printable(value.name) + ": ";
   if (value.kind != HeddleArgumentTensor)
     return text + kinds[value.kind];
   text += printable(value.dtype) + "[";
-  for (int dim = 0; dim < value.rank; ++dim)
+  for (size_t dim = 0; dim < shape.size(); ++dim)
     text += (dim ? ", " : "") +
             (shape[dim] == HEDDLE_VARIES ? "?" : std::to_string(shape[dim]));
   return text + "]" + (value.updated ? ", updated" : "");
 }
 
-void describe(const HeddleBundleInfo &info) {
+std::string describe(const HeddleValueInfo &value,
+                     const HeddleValuePlace &place, const HeddleAxis *axes) {
+  std::string text = describe(value, std::span(place.whole, place.rank));
+  for (const HeddlePart &part : std::span(place.parts, place.partCount))
+    for (uint32_t axis : std::span(part.axes, part.axisCount))
+      text += ", dimension " + std::to_string(part.dim) + " split by " +
+              axes[axis].name;
+  if (place.stageAxis >= 0)
+    text += std::string(", at ") + axes[place.stageAxis].name + "=" +
+            std::to_string(place.stage);
+  if (*place.memory)
+    text += std::string(", in ") + place.memory;
+  return printable(text);
+}
+
+void describe(const HeddleBundleInfo &info, const HeddleBundlePlaces &places) {
   std::cout << printable(info.name) << " for " << printable(info.target) << ": "
             << info.stepCount << " steps, " << info.kernelCount << " kernels, "
             << info.constantBytes << " bytes of constants\n";
-  for (const auto &each : std::span(info.arguments, info.argumentCount))
-    std::cout << "  argument " << describe(each, each.shape) << "\n";
-  for (const auto &each : std::span(info.results, info.resultCount))
-    std::cout << "  result " << describe(each, each.shape) << "\n";
+  if (places.axisCount)
+    std::cout << "  mesh " << printable(describeMesh(places)) << "\n";
+  for (size_t i = 0; i < info.argumentCount; ++i)
+    std::cout << "  argument "
+              << describe(info.arguments[i], places.arguments[i], places.axes)
+              << "\n";
+  for (size_t i = 0; i < info.resultCount; ++i)
+    std::cout << "  result "
+              << describe(info.results[i], places.results[i], places.axes)
+              << "\n";
 }
 
 /// Tiles are shown flat, and formats are ignored.
@@ -111,11 +130,13 @@ void show(void *, const HeddleMessage *message) {
 /// A tensor's memory is added to `arrays`.
 HeddleArgument readArgument(const std::string &text,
                             const HeddleValueInfo &wanted,
+                            const HeddleValuePlace &place, const Ranks &ranks,
                             std::vector<Array> &arrays) try {
   HeddleArgument argument = {};
   switch (argument.kind = wanted.kind) {
   case HeddleArgumentTensor:
-    argument.tensor = arrays.emplace_back(Array::read(text, wanted)).tensor;
+    argument.tensor =
+        arrays.emplace_back(ranks.read(text, wanted, place)).tensor;
     break;
   case HeddleArgumentInt:
     argument.integer = parse<int64_t>(text, "an int");
@@ -134,39 +155,45 @@ HeddleArgument readArgument(const std::string &text,
   throw Error(text + ", for argument '" + wanted.name + "': " + error.what());
 }
 
-HeddleDevice *findDevice(std::string_view target, int gpu) {
+HeddleDevice *findDevice(std::string_view target, std::optional<int> chosen,
+                         int localRank) {
   HeddleDeviceKind kind = target.starts_with("sm_")   ? HeddleDeviceCuda
                           : target.starts_with("gfx") ? HeddleDeviceHip
                                                       : HeddleDeviceHost;
   HeddleDevice *device = nullptr;
+  int count = 1;
+  while (!chosen && kind != HeddleDeviceHost && count <= localRank &&
+         !heddleDeviceGet(kind, count, &device))
+    ++count;
+  int gpu = chosen.value_or(localRank % count);
   if (heddleDeviceGet(kind, kind == HeddleDeviceHost ? 0 : gpu, &device))
     throw Error("cannot run on " + std::string(target) + ": " +
                 heddleLastError());
   return device;
 }
 
-void execute(const HeddleBundle *bundle, const HeddleRun &run,
-             const Options &options) {
+void execute(const Ranks &ranks, const HeddleRun &run, const Options &options) {
+  const HeddleBundle *bundle = ranks.bundle();
   HeddlePlan *plan = nullptr;
-  check(heddlePlanLoad(
-      findDevice(heddleBundleDescribe(bundle)->target, options.gpu), bundle,
-      &plan));
+  check(heddlePlanLoad(findDevice(heddleBundleDescribe(bundle)->target,
+                                  options.gpu, ranks.localRank),
+                       bundle, &plan));
   std::unique_ptr<HeddlePlan, void (*)(HeddlePlan *)> owner(plan,
                                                             heddlePlanDestroy);
   if (options.trace.empty())
     return check(heddlePlanRun(plan, &run));
   char *json = nullptr;
   check(heddlePlanTrace(plan, &run, &json));
-  std::ofstream file(options.trace);
-  file << json << std::flush;
-  std::free(json);
-  if (!file)
+  std::unique_ptr<char, void (*)(void *)> text(json, std::free);
+  if (ranks.rank == 0 && !(std::ofstream(options.trace) << json << std::flush))
     throw Error("cannot write " + options.trace);
 }
 
-void runOnFiles(const HeddleBundle *bundle, std::span<char *> texts,
+void runOnFiles(const Ranks &ranks, std::span<char *> texts,
                 const Options &options) {
+  const HeddleBundle *bundle = ranks.bundle();
   const HeddleBundleInfo &info = *heddleBundleDescribe(bundle);
+  const HeddleBundlePlaces &places = *heddleBundleDescribePlaces(bundle);
   if (texts.size() != info.argumentCount)
     throw Error(std::string(info.name) + " takes " +
                 std::to_string(info.argumentCount) + " arguments, not " +
@@ -174,7 +201,8 @@ void runOnFiles(const HeddleBundle *bundle, std::span<char *> texts,
   std::vector<Array> inputs, outputs;
   std::vector<HeddleArgument> arguments(texts.size());
   for (size_t i = 0; i < texts.size(); ++i)
-    arguments[i] = readArgument(texts[i], info.arguments[i], inputs);
+    arguments[i] = readArgument(texts[i], info.arguments[i],
+                                places.arguments[i], ranks, inputs);
   std::vector<HeddleTensor> results(info.resultCount);
   HeddleRun run = {};
   check(heddleBundleMeasure(bundle, arguments.data(), arguments.size(),
@@ -182,28 +210,42 @@ void runOnFiles(const HeddleBundle *bundle, std::span<char *> texts,
   for (HeddleTensor &result : results)
     result = outputs.emplace_back(result).tensor;
 
-  std::filesystem::create_directories(options.output);
+  if (ranks.rank == 0)
+    std::filesystem::create_directories(options.output);
   run.arguments = arguments.data();
   run.argumentCount = arguments.size();
   run.results = results.data();
   run.resultCount = results.size();
   run.onHost = true;
   run.listener.receive = show;
-  execute(bundle, run, options);
+  execute(ranks, run, options);
 
-  auto write = [&](const Array &array, const HeddleValueInfo &value,
-                   const char *role, size_t index) {
+  auto write = [&](Array &shard, const HeddleValueInfo &value,
+                   const HeddleValuePlace &place, const char *role,
+                   size_t index) {
+    std::optional<Array> whole = ranks.gather(std::move(shard), place);
+    if (!whole)
+      return;
     std::string path = options.output / (role + std::to_string(index) + ".npy");
-    array.write(path, value.dtype);
-    std::cout << describe(value, array.tensor.shape) << " -> " << path << "\n";
+    whole->write(path, value.dtype);
+    std::cout << describe(value,
+                          std::span(whole->tensor.shape, whole->tensor.rank))
+              << " -> " << path << "\n";
   };
   for (size_t i = 0, next = 0; i < arguments.size(); ++i) {
     if (info.arguments[i].updated)
-      write(inputs[next], info.arguments[i], "argument", i);
+      write(inputs[next], info.arguments[i], places.arguments[i], "argument",
+            i);
     next += arguments[i].kind == HeddleArgumentTensor;
   }
   for (size_t i = 0; i < outputs.size(); ++i)
-    write(outputs[i], info.results[i], "result", i);
+    write(outputs[i], info.results[i], places.results[i], "result", i);
+}
+
+/// In one piece, as other ranks write to the same terminal.
+int report(const std::exception &error) {
+  std::cerr << "error: " + printable(error.what()) + "\n";
+  return 1;
 }
 
 } // namespace
@@ -240,12 +282,19 @@ int main(int argc, char **argv) try {
   check(heddleBundleOpen(argv[optind], &bundle));
   std::unique_ptr<HeddleBundle, void (*)(HeddleBundle *)> owner(
       bundle, heddleBundleDestroy);
-  if (options.describes)
-    describe(*heddleBundleDescribe(bundle));
-  else
-    runOnFiles(bundle, {argv + optind + 1, argv + argc}, options);
+  if (options.describes) {
+    describe(*heddleBundleDescribe(bundle),
+             *heddleBundleDescribePlaces(bundle));
+    return 0;
+  }
+  Ranks ranks(bundle);
+  try {
+    runOnFiles(ranks, {argv + optind + 1, argv + argc}, options);
+  } catch (const std::exception &error) {
+    ranks.abort(error.what());
+    return report(error);
+  }
   return 0;
 } catch (const std::exception &error) {
-  std::cerr << "error: " << printable(error.what()) << "\n";
-  return 1;
+  return report(error);
 }

@@ -166,7 +166,7 @@ typedef struct HeddleBundlePlaces {
 HEDDLE_RUNTIME_API const HeddleBundlePlaces *
 heddleBundleDescribePlaces(const HeddleBundle *bundle);
 
-/** These two copy between a whole value that has parts and one rank's shard.
+/** These two copy between a whole value of a fixed shape and one rank's shard.
  * Both are row-major, in host memory. They return the shard's bytes. */
 HEDDLE_RUNTIME_API size_t heddleShardTake(const HeddleBundlePlaces *places,
                                           const HeddleValuePlace *value,

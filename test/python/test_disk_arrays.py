@@ -1,0 +1,70 @@
+"""Arrays in a directory: their I/O, their cost in host memory, and their errors."""
+
+import os
+import resource
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import heddle as hd
+from heddle import _memories
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+def test_copies_and_indexing_see_each_other(tmp_path):
+    random = np.random.default_rng(0)
+    kept = _memories.empty([10_000_019], np.uint8, tmp_path / "new é" / "a b")
+    expected = np.zeros_like(kept)
+    for turn, length in enumerate([0, 1, 4095, 4096, 4097, 2**21, 9_000_001] * 2):
+        start = random.integers(len(kept) - length)
+        expected[start : start + length] = piece = random.integers(256, size=length, dtype=np.uint8)
+        if turn % 2:
+            kept[start : start + length] = piece
+        else:
+            _memories.write(kept[start : start + length], piece)
+        assert np.array_equal(_memories.read(kept[1:]), expected[1:])
+    assert np.array_equal(kept, expected)
+    assert not os.listdir(tmp_path / "new é" / "a b")
+
+
+def test_freed_space_comes_back_as_zeros(tmp_path):
+    arrays = [_memories.empty([5000], np.int32, tmp_path) for _ in range(4)]
+    for value, array in enumerate(arrays, 1):
+        array[:] = value
+    del arrays[1:3]
+    assert not _memories.empty([9000], np.int32, tmp_path).any()
+    assert [set(_memories.read(array)) for array in arrays] == [{1}, {4}]
+
+
+def test_moving_a_large_array_costs_no_host_memory(tmp_path):
+    piece = np.ones(1 << 22, np.uint8)
+    source, target = (_memories.empty([32, len(piece)], np.uint8, tmp_path) for _ in range(2))
+    before = resident_bytes()
+    for row in source:
+        _memories.write(row, piece)
+    _memories.write(target, source)
+    assert resident_bytes() - before < source.nbytes / 4
+    assert _memories.read(target[-1]).all()
+
+
+def test_a_full_disk_is_refused_at_once_and_loses_nothing(tmp_path):
+    kept = _memories.empty([1000], np.int64, tmp_path)
+    kept[:] = 7
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 28, limits[1]))
+    try:
+        with pytest.raises(hd.FileError, match=f"cannot reserve {1 << 29} bytes in the directory"):
+            _memories.empty([1 << 29], np.uint8, tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (_memories.read(kept) == 7).all()
+
+
+def test_an_unusable_directory_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(hd.FileError, match=r"keep values in the directory .*file/x: Not a dir"):
+        _memories.empty([1], np.uint8, tmp_path / "file" / "x")
