@@ -17,6 +17,7 @@ target_sources(HeddleCompiler PRIVATE
   Analysis/Interior.cpp
   Analysis/Takes.cpp
   Analysis/ProducerSlice.cpp
+  Analysis/Memories.cpp
   Analysis/Ranks.cpp
   Analysis/Views.cpp
   CAPI/Compiler.cpp

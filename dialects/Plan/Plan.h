@@ -20,10 +20,6 @@ constexpr int64_t kArenaAlignment = 256;
 /// The memories that are no directory.
 constexpr llvm::StringLiteral kDevice = "device", kHost = "host";
 
-inline bool isDirectory(llvm::StringRef memory) {
-  return memory != kDevice && memory != kHost;
-}
-
 /// The bytes of an element of a buffer or a view. A boolean takes one.
 inline int64_t getElementBytes(mlir::Type element) {
   return llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);

@@ -131,7 +131,7 @@ def Plan_StartOp : Plan_Op<"start", [AttrSizedOperandSegments]> {
 
     ```mlir
     %flight = plan.start all_reduce over ["tp"] (%a) into (%b)
-        : (!tile.view<1 x f32>) -> (!tile.view<1 x f32>)
+        : (!tile.view<?xf32>) -> !tile.view<?xf32>
     plan.finish %flight
     ```
 
@@ -144,7 +144,7 @@ def Plan_StartOp : Plan_Op<"start", [AttrSizedOperandSegments]> {
     DefaultValuedStrAttr<StrAttr, "">:$cause);
   let results = (outs Plan_FlightType:$flight);
   let assemblyFormat = [{
-    $kind `over` $over ` ` `(` $sources `)` `into` `(` $targets `)` (`with` $peers^)?
+    $kind `over` $over ` ` `(` $sources `)` `into` ` ` `(` $targets `)` (`with` $peers^)?
     (`because` $cause^)? attr-dict `:` functional-type($sources, $targets)
   }];
   let hasVerifier = 1;

@@ -2,6 +2,7 @@
 
 #include "heddle/Analysis/Ranks.h"
 
+#include <map>
 #include <set>
 
 using namespace mlir;
@@ -104,16 +105,23 @@ static void bisect(RankBox box, const std::set<Size::Atom> &atoms,
   boxes.push_back(std::move(box));
 }
 
-std::vector<RankBox> heddle::cutWhereSizesChange(const RankBox &box,
-                                                 ArrayRef<Size> sizes) {
+std::vector<std::vector<RankBox>> heddle::groupBySizes(const RankBox &box,
+                                                       ArrayRef<Size> sizes) {
   std::set<Size::Atom> atoms;
   for (const Size &size : sizes)
     for (const Size::Term &term : size.getTerms())
       atoms.insert(term.atoms.begin(), term.atoms.end());
   std::vector<RankBox> boxes;
   bisect(box, atoms, boxes);
-  joinBoxes(boxes);
-  return boxes;
+  std::map<std::vector<int64_t>, std::vector<RankBox>> groups;
+  for (RankBox &part : boxes) {
+    std::vector<int64_t> values;
+    for (const Size::Atom &atom : atoms)
+      values.push_back(::findInterval(atom, part).min);
+    groups[values].push_back(std::move(part));
+  }
+  auto sets = llvm::make_second_range(groups);
+  return {sets.begin(), sets.end()};
 }
 
 /// Joins the boxes that are neighbours along one symbol.

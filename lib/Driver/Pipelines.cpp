@@ -18,6 +18,7 @@ using namespace heddle;
 /// Decides when each collective and transfer starts, and when it is waited for.
 static void addOverlap(OpPassManager &passes, const Gpu *gpu) {
   passes.addPass(createSimplifyCollectivesPass());
+  passes.addPass(createPlaceMemoriesPass());
   passes.addPass(createRepeatGathersPass());
   passes.addPass(createHoistCollectivesPass());
   passes.addPass(createBucketCollectivesPass());

@@ -75,15 +75,20 @@ std::vector<RankGroup> report::measureRanks(func::FuncOp plan) {
   size_t first = coll::getFirstCoordinate(plan).value_or(all.size());
 
   std::vector<RankGroup> groups;
-  for (const RankBox &box : cutWhereSizesChange(all, sizes)) {
-    SmallVector<Tier, 1> footprint = measure(
-        plan, ports, llvm::map_to_vector(box, std::mem_fn(&Interval::min)));
+  for (ArrayRef<RankBox> boxes : groupBySizes(all, sizes)) {
+    SmallVector<Tier, 1> footprint =
+        measure(plan, ports,
+                llvm::map_to_vector(boxes[0], std::mem_fn(&Interval::min)));
     auto group = std::ranges::find(groups, footprint, &RankGroup::footprint);
     if (group == groups.end())
       group = groups.insert(group, {footprint, {}});
-    group->boxes.emplace_back(ArrayRef(box).drop_front(first));
+    for (const RankBox &box : boxes)
+      group->boxes.emplace_back(ArrayRef(box).drop_front(first));
   }
   for (RankGroup &group : groups)
     joinBoxes(group.boxes);
+  std::ranges::sort(groups, [](const RankGroup &lhs, const RankGroup &rhs) {
+    return lhs.boxes[0] < rhs.boxes[0];
+  });
   return groups;
 }

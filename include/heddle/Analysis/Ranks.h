@@ -26,10 +26,10 @@ RankBox getAllRanks(mlir::func::FuncOp plan);
 Interval findInterval(const graph::Size &size,
                       llvm::ArrayRef<Interval> symbols);
 
-/// Cuts a box into some in which each of `sizes` has one value. For the extents
-/// of shards, their number grows with the logarithm of the ranks at most.
-std::vector<RankBox> cutWhereSizesChange(const RankBox &box,
-                                         llvm::ArrayRef<graph::Size> sizes);
+/// Cuts a box into sets of boxes, throughout each of which each of `sizes` has
+/// one value. The extents of shards make a few sets, however many the ranks.
+std::vector<std::vector<RankBox>>
+groupBySizes(const RankBox &box, llvm::ArrayRef<graph::Size> sizes);
 
 /// Joins the boxes that together make a box.
 void joinBoxes(std::vector<RankBox> &boxes);

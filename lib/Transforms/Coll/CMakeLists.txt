@@ -5,10 +5,12 @@ target_sources(HeddleCompiler PRIVATE
   DeferWork.cpp
   Factors.cpp
   HoistCollectives.cpp
+  HostSteps.cpp
   InterleaveStages.cpp
   LocalOps.cpp
   LocalSymbols.cpp
   Partition.cpp
+  PlaceMemories.cpp
   PropagatePlacements.cpp
   RepeatGathers.cpp
   Resharder.cpp

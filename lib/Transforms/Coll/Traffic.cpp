@@ -12,7 +12,10 @@ constexpr unsigned kMaxLinks = 16;
 SmallVector<func::FuncOp> findCommunicating(ModuleOp module) {
   SmallVector<func::FuncOp> functions;
   for (auto function : module.getOps<func::FuncOp>())
-    if (function.getBody().hasOneBlock() && !function.getOps<DoneOp>().empty())
+    if (function.getBody().hasOneBlock() &&
+        llvm::any_of(function.front(), [](Operation &op) {
+          return isa<DoneOp>(op) || runsOnHost(&op);
+        }))
       functions.push_back(function);
   return functions;
 }

@@ -7,7 +7,7 @@
 
 namespace heddle::coll {
 
-/// The functions of `module` that start anything.
+/// The functions of `module` that start anything, or use the host.
 llvm::SmallVector<mlir::func::FuncOp> findCommunicating(mlir::ModuleOp module);
 
 /// Whether fusion computes `op` where it is read, so that it takes no time

@@ -3,7 +3,6 @@
 #include "KernelWriter.h"
 #include "Lower.h"
 #include "Materialize.h"
-#include "Plan/Plan.h"
 #include "heddle/Transforms/Graph/Passes.h"
 
 namespace heddle {
@@ -156,8 +155,7 @@ private:
   }
 
   Formula lower(graph::MapOp op) {
-    if (StringAttr memory = getMemory(op.getResult());
-        memory && plan::isDirectory(memory))
+    if (isDirectory(getMemory(op)))
       for (Value input : op.getInputs())
         prepareChunks(tensors, input);
     Term map{Term::Map, getElement(op), {}, op};

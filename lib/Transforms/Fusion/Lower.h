@@ -5,8 +5,6 @@
 
 #include "Tensors.h"
 
-#include "Coll/Coll.h"
-
 namespace heddle::fusion {
 
 inline mlir::Type getElement(mlir::Value tensor) {

@@ -3,8 +3,6 @@
 #include "Tensors.h"
 #include "Materialize.h"
 
-#include "Plan/Plan.h"
-
 using namespace mlir;
 using namespace heddle;
 using namespace heddle::fusion;
@@ -17,33 +15,10 @@ bool fusion::embed(Formula &formula, ArrayRef<Size> shape,
                       extents);
 }
 
-static StringAttr unlessDevice(StringAttr memory) {
-  return memory && memory != plan::kDevice ? memory : StringAttr();
-}
-
-StringAttr fusion::getMemory(DictionaryAttr attributes) {
-  return attributes
-             ? unlessDevice(attributes.getAs<StringAttr>(coll::kMemoryAttr))
-             : StringAttr();
-}
-
-StringAttr fusion::getMemory(Value tensor) {
-  if (auto argument = dyn_cast<BlockArgument>(tensor))
-    return getMemory(cast<func::FuncOp>(argument.getOwner()->getParentOp())
-                         .getArgAttrDict(argument.getArgNumber()));
-  Operation *op = tensor.getDefiningOp();
-  if (auto keep = dyn_cast<coll::KeepOp>(op))
-    return unlessDevice(keep.getMemoryAttr());
-  if (auto done = dyn_cast<coll::DoneOp>(op))
-    if (auto transfer = done.getPending().getDefiningOp<coll::TransferOp>())
-      return unlessDevice(transfer.getToAttr());
-  return getMemory(op->getRawDictionaryAttrs());
-}
-
 Formula Tensors::allocate(graph::TensorType type, StringAttr memory,
                           Sizes strides) {
   // A file is read and written in runs.
-  if (memory && plan::isDirectory(memory))
+  if (isDirectory(memory))
     strides = graph::getRowMajorStrides(type.getShape());
   return Formula::load(schedule.addBuffer({type, memory}),
                        type.getElementType(),

@@ -4,6 +4,7 @@
 #define HEDDLE_TRANSFORMS_FUSION_TENSORS_H
 
 #include "Schedule.h"
+#include "heddle/Analysis/Memories.h"
 
 namespace heddle::fusion {
 
@@ -57,12 +58,6 @@ private:
 
   llvm::DenseMap<Value, Formula> formulas;
 };
-
-/// The memory in which a tensor is stored, if it is; null for the device's.
-/// Outside that, it is computed on the host.
-mlir::StringAttr getMemory(mlir::Value tensor);
-/// The same for an argument or a result with these attributes.
-mlir::StringAttr getMemory(mlir::DictionaryAttr attributes);
 
 /// Views a tensor in the loops of a rule's factors.
 bool embed(Formula &formula, ArrayRef<Size> shape, ArrayRef<int> factors,

@@ -57,6 +57,19 @@ def SimplifyCollectivesPass : Coll_Pass<"simplify-collectives"> {
   let summary = "Drops and merges collectives, and narrows those that are partly read";
 }
 
+def PlaceMemoriesPass : Coll_Pass<"place-memories"> {
+  let summary = "Transfers each tensor to the memory in which it is read";
+  let description = [{
+    Element-wise updates of arguments that are off the device get a `coll.memory`,
+    and run on the host. All else runs on the device. A `coll.keep` becomes a
+    transfer, and another back for each run of distant readers.
+
+    With a directory for its `coll.memory`, a map reads any memory, and a
+    `coll.keep` stays to store it in any. Fusion streams those in chunks.
+    docs/memory.md has more.
+  }];
+}
+
 def RepeatGathersPass : Coll_Pass<"repeat-gathers"> {
   let summary = "Gathers or fetches an argument again for a distant use";
   let description = [{

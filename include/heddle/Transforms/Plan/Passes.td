@@ -13,8 +13,8 @@ def DeriveFactsPass : Plan_Pass<"derive-facts"> {
   let summary = "Gives each kernel the facts that hold of its launch's windows";
   let description = [{
     Most facts are proved for all values of the symbols. `small` and `mappable`
-    are assumed if they hold at the typical values and the target has a use for
-    them; the runtime checks them before a plan starts.
+    are assumed if they hold on every rank at the typical values, and the target
+    has a use for them; the runtime checks them before a plan starts.
   }];
   let options = [
     Option<"target", "target", "std::string", "\"\"", "The GPU; the CPU if empty">];
@@ -47,7 +47,7 @@ def BorrowBuffersPass : Plan_Pass<"borrow-buffers"> {
 }
 
 def LayOutArenaPass : Plan_Pass<"lay-out-arena"> {
-  let summary = "Gives each temporary a slot in one arena";
+  let summary = "Gives each temporary a slot in the arena of its memory";
   let description = [{
     Buffers are packed by their lifetimes and typical sizes. Only the order that
     this puts them in is kept, which makes the layout right for any sizes.

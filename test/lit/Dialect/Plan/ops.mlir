@@ -26,5 +26,13 @@ func.func @plan(%factor: !graph.tensor<f64> {graph.scalar}) -> !x
   %done = plan.record on 1
   // CHECK: plan.wait %[[DONE]] on 0
   plan.wait %done on 0
+  // CHECK: plan.alloc in "host" :
+  %kept = plan.alloc in "host" : !x
+  %from = plan.window %y at [0] shape [s0] strides [1] : !x -> !v
+  %to = plan.window %kept at [0] shape [s0] strides [1] : !x -> !v
+  // CHECK: %[[FLIGHT:.*]] = plan.start transfer over [] (%{{.*}}) into (%{{.*}}) because "why"
+  %flight = plan.start transfer over [] (%from) into (%to) because "why" : (!v) -> !v
+  // CHECK: plan.finish %[[FLIGHT]]
+  plan.finish %flight
   return %y : !x
 }

@@ -8,7 +8,7 @@
 // CHECK: plan.launch {{.*}} fused ["contract"]
 // CHECK-NEXT: %[[FROM:.*]] = plan.window %[[Y]] at [0] shape [4096] strides [1]
 // CHECK-NEXT: %[[TO:.*]] = plan.window %[[Y]] at [0]
-// CHECK-NEXT: %[[FLIGHT:.*]] = plan.start all_reduce over ["tp"] (%[[FROM]]) into(%[[TO]]) because "partial"
+// CHECK-NEXT: %[[FLIGHT:.*]] = plan.start all_reduce over ["tp"] (%[[FROM]]) into (%[[TO]]) because "partial"
 // CHECK-NEXT: plan.finish %[[FLIGHT]]
 // CHECK-NEXT: return %[[Y]]
 func.func @a_product_is_summed_where_it_is_delivered(%x: !m, %w: !m) -> !m
@@ -126,7 +126,7 @@ func.func @a_sibling_stays_in_its_flight(%x: !m) -> (!v, !v)
 !m = !graph.tensor<64 x 64 x f32>
 
 // CHECK-LABEL: func @an_update_waits_until_the_old_contents_have_left
-// CHECK: plan.start send over ["pp"] ({{.*}}) into() with [1]
+// CHECK: plan.start send over ["pp"] ({{.*}}) into () with [1]
 // CHECK-NOT: plan.window %arg0
 // CHECK: plan.finish
 // CHECK: plan.window %arg0

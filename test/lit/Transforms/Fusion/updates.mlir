@@ -25,3 +25,17 @@ func.func @a_reversal_cannot(%x: !t) -> (!t {graph.updates = 0}) {
   %y = graph.view %x[63 - d0] : (!t) -> !t
   return %y : !t
 }
+
+// -----
+
+!m = !graph.tensor<64 x 64 x f32>
+
+// CHECK-LABEL: func @a_copy_does_not_wait_for_the_end
+// CHECK: plan.launch {{.*}} fused ["contract"]
+// CHECK: plan.launch {{.*}} fused ["copy"]
+// CHECK: plan.launch {{.*}} fused ["contract"]
+func.func @a_copy_does_not_wait_for_the_end(%w: !m, %x: !m) -> (!m {graph.updates = 0}, !m) {
+  %new = graph.contract %w, %w : (!m, !m) -> !m
+  %y = graph.contract %x, %x : (!m, !m) -> !m
+  return %new, %y : !m, !m
+}
