@@ -22,7 +22,7 @@ using graph::RuleOpInterface;
 using graph::TensorBuilder;
 
 constexpr int64_t kMaxChunks = 4;
-/// A chunk has whole tiles of a product, and at least one.
+/// A chunk of a product is about this wide, or wider.
 constexpr int64_t kTile = 128;
 /// Joining the chunks is a pass over memory, which a shallow product cannot
 /// pay.
@@ -39,9 +39,13 @@ struct Chunk {
 
 static SmallVector<Chunk> divide(int64_t extent, int64_t count, int64_t unit) {
   SmallVector<Chunk> chunks;
-  int64_t step = llvm::alignTo(llvm::divideCeil(extent, count), unit);
-  for (int64_t offset = 0; offset < extent; offset += step)
-    chunks.push_back({offset, std::min(step, extent - offset)});
+  auto getBorder = [&](int64_t index) {
+    return index == count ? extent
+                          : (extent / count * index + unit / 2) / unit * unit;
+  };
+  for (int64_t index : llvm::seq(count))
+    chunks.push_back(
+        {getBorder(index), getBorder(index + 1) - getBorder(index)});
   return chunks;
 }
 
@@ -231,7 +235,7 @@ private:
       if (count < 2 || !findMakers(input, dim, start, contracts, makers) ||
           !pays(start, contracts))
         continue;
-      SmallVector<Chunk> chunks = divide(extent, count, kTile);
+      SmallVector<Chunk> chunks = divide(extent, count, kTile / 2);
       TensorBuilder b(start);
       SmallVector<StartOpInterface> starts;
       for (auto [index, chunk] : llvm::enumerate(chunks))

@@ -52,6 +52,9 @@ private:
 
   /// Whether the work from `op` up is not for `start` to take.
   bool isLimit(Operation *op, bool isNeeded, StartOpInterface start) const {
+    // One that waits for nothing is the border of a micro-batch.
+    if (auto after = dyn_cast<graph::AfterOp>(op))
+      return after.getEarlier().empty();
     if (!isMemoryEffectFree(op) || isPinned(op) || deferred.contains(op))
       return true;
     if (auto done = dyn_cast<DoneOp>(op))
@@ -79,7 +82,7 @@ private:
         continue;
       }
       spare.push_back(op);
-      if (isLight(op) || isa<CollDialect>(op->getDialect()))
+      if (isLight(op) || isa<graph::AfterOp, StartOpInterface, DoneOp>(op))
         continue;
       for (Value operand : op->getOperands())
         if (Value source = skipLinks(operand);

@@ -82,9 +82,18 @@ private:
     return copy;
   }
 
+  /// Biases and the like stay whole, as long as they are few.
+  bool keep(DoneOp done) {
+    double bytes = scale.getBytes(done.getResults());
+    if (bytes <= window / 64 && keptBytes + bytes <= window / 4 &&
+        kept.insert(done).second)
+      keptBytes += bytes;
+    return kept.contains(done);
+  }
+
   Value fetch(DoneOp done) {
     Copy copy = copies.lookup(done.getResult(0));
-    if (!copy.tensor || clock - copy.read > window) {
+    if (!copy.tensor || (clock - copy.read > window && !keep(done))) {
       Value input = getFresh(done.getStart()->getOperand(0));
       StartOpInterface start =
           startLike(builder, done.getStart(), input, done.getResultTypes());
@@ -103,6 +112,8 @@ private:
   OpBuilder builder;
   DenseMap<Value, Derivation> derived;
   DenseMap<Value, Copy> copies;
+  DenseSet<Operation *> kept;
+  double keptBytes = 0;
 };
 
 struct RepeatGathers : heddle::impl::RepeatGathersPassBase<RepeatGathers> {

@@ -57,8 +57,9 @@ public:
       for (startAll(); !sequence.isPlaced(op); startAll())
         if (sequence.isReady(op))
           place(op);
-        else if (!runAhead())
-          unblock(op);
+        else if (StartOpInterface start = findAwaited(op);
+                 hasArrived(start) || !runAhead())
+          wait(start);
       aheadBytes -= credits[index];
     }
     sequence.commit();
@@ -127,8 +128,8 @@ private:
     }
   }
 
-  /// Waits for the first collective that the next op lacks.
-  void unblock(Operation *op) {
+  /// The first collective that the next op lacks.
+  StartOpInterface findAwaited(Operation *op) const {
     Operation *first = nullptr;
     for (Value operand : op->getOperands())
       if (DoneOp done = findDone(operand);
@@ -136,7 +137,14 @@ private:
           (!first ||
            sequence.getIndex(done.getStart()) < sequence.getIndex(first)))
         first = done.getStart();
-    wait(cast<StartOpInterface>(first));
+    return cast<StartOpInterface>(first);
+  }
+
+  /// Whether it is taken to have ended, as a parameter fetched in good time is.
+  /// Spare work is better kept for a collective that could not start early.
+  bool hasArrived(StartOpInterface start) const {
+    return fetchesArgument(start) && !start->hasAttr(kChunkAttr) &&
+           started.at(start) < work;
   }
 
   void admit() {
