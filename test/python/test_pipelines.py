@@ -25,11 +25,9 @@ from heddle._graph.trees import leaves_of, map_tensors
 
 accumulate = hd.parallel.accumulate
 
-test_on_ranks = ranks.tests(
-    "rank_pipelines",
-    [("mpirun", 3)],
-    thorough=[("mpirun", 2), ("mpirun", 4), ("torchrun", 2), ("torchrun", 3), ("torchrun", 4)],
-)
+OTHERS = [("mpirun", 2), ("mpirun", 4), ("torchrun", 2), ("torchrun", 3), ("torchrun", 4)]
+test_on_ranks = ranks.tests("rank_pipelines", [("mpirun", 3)], thorough=OTHERS)
+test_further = ranks.tests("rank_pipelines_further", [], thorough=[("mpirun", 3), *OTHERS])
 test_at_random = ranks.tests("rank_pipelines_random", [], thorough=[("mpirun", 4), ("torchrun", 3)])
 
 
@@ -100,16 +98,34 @@ def test_a_pipeline_of_one_stage_needs_no_launcher():
     assert_close(accumulate(partial(squares, hd), 2)(placed, x), reference(squares, w, x))
 
 
+def test_a_saved_pipeline_runs_without_python(tmp_path):
+    def chain(xp, weights, x):
+        return squares(xp, weights[1], xp.tanh(x @ weights[0]))
+
+    weights, x = [random(5, 4), random(4, 3)], random(6, 5)
+    placed = hd.parallel.stages(specs(weights), mesh=hd.Mesh(pp=2))
+    compiled = accumulate(partial(chain, hd), 3).compile(placed, specs(x), target="cpu")
+    compiled.save(tmp_path / "step")
+    files = [tmp_path / f"{i}.npy" for i in range(3)]
+    for path, array in zip(files, [*weights, x], strict=True):
+        np.save(path, array)
+    program = ranks.HERE.parents[1] / "build/bin/heddle-run"
+    ended = ranks.launch("mpirun", 2, program, "step", *files, cwd=tmp_path)
+    assert ended.returncode == 0, ended.stdout
+    results = [np.load(tmp_path / f"result{i}.npy") for i in range(3)]
+    assert_close(results, reference(chain, weights, x))
+
+
 def specs(tree):
     return map_tensors(lambda x: hd.TensorSpec(x.shape, x.dtype), tree)
 
 
-def planned(mesh, micro_batches, function=loss, length=3, layers=None):
+def planned(mesh, micro_batches, function=loss, length=3):
     """A step with two rows to a micro-batch, compiled with no ranks running."""
-    params = specs(language_model(layers or mesh.size("pp")))
+    params = specs(language_model(mesh.size("pp")))
     step = accumulate(partial(function, hd), micro_batches)
     batch = specs(tokens(2 * micro_batches, length))
-    return step.compile(on_stages(params, mesh) if mesh else params, *batch, target="cpu")
+    return step.compile(on_stages(params, mesh), *batch, target="cpu")
 
 
 def test_each_border_carries_one_tensor_each_way_in_1f1b_order():
@@ -129,7 +145,7 @@ def test_each_border_carries_one_tensor_each_way_in_1f1b_order():
 @pytest.mark.parametrize("recomputes", [False, pytest.param(True, marks=pytest.mark.thorough)])
 def test_memory_follows_the_stages_in_flight_not_the_micro_batches(recomputes):
     function = partial(loss, block=hd.recompute(block) if recomputes else block)
-    few, many = (planned(hd.Mesh(pp=3), count, function, 256, 6).memory for count in (5, 15))
+    few, many = (planned(hd.Mesh(pp=3), count, function, 32).memory for count in (8, 24))
     for before, after in zip(few, many, strict=True):
         assert after.arena <= 1.1 * before.arena
     assert many[0].arena > many[2].arena
