@@ -181,6 +181,13 @@ def check_a_kernel_writes_its_argument():
     assert_close(out, x * w)
 
 
+def check_a_quantized_weight_is_cut_for_local_code():
+    x, w = random(3, 64 * SIZE), hd.quantize(random(5, 64 * SIZE), hd.int4, group=32)
+    columns = (None, "tp")
+    product = hd.shard_map(hd.ops.linear, (columns, columns), hd.Sum("tp"), mesh=GRID)
+    np.testing.assert_allclose(whole(product(x, w)), x @ np.asarray(w.dequantize()).T, atol=1e-3)
+
+
 def check_collectives():
     def local(x, uneven):
         own = x[0]
@@ -212,6 +219,35 @@ def check_collectives():
     assert_close(got["exchanged"], uneven)
     assert_close(got["shifted"], np.roll(x, 1, 0) + np.arange(SIZE)[:, None, None])
     assert_close(got["sent"], np.concatenate([np.zeros_like(x[1:]), x[:1]]))
+
+
+def check_gradients_pass_through_collectives():
+    def local(x, rows):
+        largest = hd.all_reduce(hd.max(rows, 0), "tp", "max")
+        own = hd.permute(x[0], "tp") * hd.all_reduce(x[0], "tp")
+        turned = hd.all_to_all(rows, "tp", 1, 0) * hd.reduce_scatter(own, "tp", 1)
+        return largest * hd.all_gather(rows, "tp", 0), turned
+
+    def loss(x, rows):
+        first, second = hd.shard_map(local, ("tp", "tp"), (None, (None, "tp")))(x, rows)
+        return hd.sum(hd.sin(first)) + hd.sum(hd.sin(second))
+
+    def reference(x, rows):
+        second = rows * (np.roll(x, 1, 0) * x.sum(0)).sum(0)
+        return np.sin(rows.max(0) * rows).sum() + np.sin(second).sum()
+
+    given = random(SIZE, SIZE + 1, 5).astype(np.float64), random(SIZE + 1, 5).astype(np.float64)
+    value, gradients = hd.value_and_grad(loss, (0, 1), mesh=LINE)(*given)
+    assert_close(value, reference(*given))
+    for x, gradient in zip(given, gradients, strict=True):
+        slopes = np.empty_like(x)
+        for at in np.ndindex(x.shape):
+            x[at] += 1e-6
+            above = reference(*given)
+            x[at] -= 2e-6
+            slopes[at] = (above - reference(*given)) / 2e-6
+            x[at] += 1e-6
+        assert_close(gradient, slopes)
 
 
 def check_a_saved_graph_runs_and_is_traced_on_all_ranks(folder):

@@ -1,6 +1,7 @@
 """Graphs on a mesh: what needs no ranks is here, and the rest in the `rank_` modules."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -19,6 +20,40 @@ test_ranks = ranks.tests(
 test_ranks_with_pytorch = ranks.tests(
     "rank_dtensors", [("torchrun", 2)], thorough=[("torchrun", 3), ("torchrun", 4), ("mpirun", 2)]
 )
+
+
+LATE_RANK = """
+import sys, time
+import numpy as np
+import heddle as hd
+
+total = hd.graph(lambda x: hd.sum(hd.shard(x, "tp")), mesh=hd.Mesh(tp=2, timeout=3))
+total.compile(np.ones(4), target="cpu")
+if hd.Mesh(tp=2).rank() == 1:
+    time.sleep(250)
+try:
+    total(np.ones(4))
+except hd.DistributedError as error:
+    sys.exit(f"gave up: {error}")
+"""
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("launcher", ["mpirun", "torchrun"])
+def test_a_rank_waits_no_longer_than_its_mesh_says(launcher, tmp_path):
+    (tmp_path / "late.py").write_text(LATE_RANK)
+    ended = ranks.launch(launcher, 2, tmp_path / "late.py", timeout=200)
+    assert ended.returncode
+    assert re.search(r"gave up: .*\b3 s", ended.stdout), ended.stdout
+
+
+@pytest.mark.thorough
+def test_the_examples_of_the_manual_run(tmp_path):
+    manual = (ranks.HERE.parents[1] / "docs" / "distributed.md").read_text(encoding="utf-8")
+    (tmp_path / "train.py").write_text("".join(re.findall(r"(?s)```python\n(.*?)```", manual)))
+    ended = ranks.launch("mpirun", 4, tmp_path / "train.py")
+    assert ended.returncode == 0, ended.stdout
+    assert "all-reduce over dp" in ended.stdout
 
 
 def spec(*shape):
@@ -74,6 +109,7 @@ MISTAKES = [
     (lambda x: hd.shard(x, memory="cpu"), r'write "\./cpu"'),
     (lambda x: hd.shard(x, memory=3), "memory must be"),
     (lambda x: hd.shard(x, mesh=hd.Mesh(tp=8)), "a graph has one mesh"),
+    (lambda x: hd.shard(x, "tp", None).__iadd__(1), "write to the argument itself"),
     (lambda x: x * MESH.rank("tp"), "hd.coordinate"),
     (lambda x: hd.all_gather(x, "tp"), "only inside hd.shard_map"),
     (lambda x: local(abs, (hd.ANY, None))(x), "hd.ANY cannot stand here"),
@@ -89,7 +125,7 @@ MISTAKES = [
     (lambda x: local(lambda y: hd.all_reduce(y, "dp", "prod"))(x), "op must be"),
     (lambda x: local(lambda y: hd.permute(y, "dp", [0, 0]))(x), "another target or None"),
     (lambda x: local(lambda y: hd.all_to_all(y, "tp", 1, 1))(x), "cannot exchange equal shards"),
-    (lambda x: local(lambda y: hd.shard(y, "tp", None))(x), "has cut its tensors along 'tp'"),
+    (lambda x: local(lambda y: hd.shard(y, "tp", None))(x), "which have no placement"),
     (lambda x: local(local(abs))(x), "cannot be inside another"),
     (lambda x: local(lambda y: x.__iadd__(1))(x), "a tensor from outside cannot change"),
 ]

@@ -47,7 +47,7 @@ def _ranks(axis: str) -> int:
     return active().builder.need_mesh().size(axis)
 
 
-def _summable(x: Node) -> Node:
+def summable(x: Node) -> Node:
     if x.dtype.kind == "float" and x.dtype.is_narrow:
         raise CompileError(f"ranks cannot add {x.dtype}\nconvert it with .to(hd.float32)")
     return arrays.cast(x, int32) if x.dtype.kind == "bool" or x.dtype.is_narrow else x
@@ -113,7 +113,7 @@ def all_reduce(x: Any, axes: str | Sequence[str], op: str = "sum") -> Node:
         for axis in over:
             node = getattr(arrays, op)(b.all_gather(node, axis), 0)
         return node
-    total = b.all_reduce(_summable(node), over) if over else node
+    total = b.all_reduce(summable(node), over) if over else node
     return total if op == "sum" else b.map(operator.truediv, total, b.need_mesh()._count(over))
 
 
@@ -134,7 +134,7 @@ def all_gather(x: Any, axis: str, dim: int | None = None) -> Node:
 @_local
 def reduce_scatter(x: Any, axis: str, dim: int = 0) -> Node:
     """Adds the ranks' tensors along `axis`, and gives each rank its shard of dimension `dim`."""
-    node = _summable(_node(x))
+    node = summable(_node(x))
     dim = as_axis(dim, node.ndim)
     total = node.builder.reduce_scatter(_chunked(node, dim, axis), axis)
     return _trimmed(total, dim, node.shape[dim], axis)

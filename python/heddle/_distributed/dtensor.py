@@ -127,6 +127,7 @@ def _placements(home: Home) -> list[Any] | None:
 def to_dtensor(x: Sharded) -> Any:
     import torch
     from torch.distributed.tensor import DTensor
+    from torch.utils.dlpack import from_dlpack
 
     from .shard import shard
 
@@ -143,7 +144,7 @@ def to_dtensor(x: Sharded) -> Any:
         return to_dtensor(shard(x, *plain))
     local = x._local
     if not kinds.is_torch(local):
-        local = torch.from_dlpack(kinds.view_of(local))
+        local = from_dlpack(kinds.view_of(local))
     device_mesh = device_mesh_of(x.mesh, local.device.type)
     return DTensor.from_local(
         local, device_mesh, placements, shape=torch.Size(x.shape), stride=dense_strides(x.shape)

@@ -19,6 +19,7 @@ from .._graph.scalars import Scalar
 from .._graph.tensor import Traced
 from .._graph.trees import _instance, is_tensor
 from ..quantization import Quantized
+from .collectives import summable
 from .mesh import Mesh
 from .packed import home_of_carriers
 from .placement import Dim, Home, Parts, axes_of, read_axes, read_splits
@@ -132,7 +133,8 @@ class _Border:
                 f"hold copies\nname {loose[0]!r} in the spec, or add the parts with hd.Sum or "
                 "hd.all_reduce; if they are equal after all, pass check=False"
             )
-        return b.join(arrays.cast(node, node.dtype), dims, self._scope, total)
+        node = arrays.cast(node, node.dtype)
+        return b.join(summable(node) if total else node, dims, self._scope, total)
 
     def leave(self, x: Any, spec: Any, name: str) -> Any:
         if not is_tensor(x) and not isinstance(x, Scalar):

@@ -358,4 +358,4 @@ def _runs(split: Split, held: Sequence[range]) -> list[tuple[int, int, int]]:
 
 def home_of(x: Any) -> Home | None:
     """What was stated for a traced tensor: as an argument, or by `hd.shard`. A view has none."""
-    return None if x.view.parent else x.storage.first.home  # type: ignore[no-any-return]
+    return None if x.view.parent else x.storage.first.home

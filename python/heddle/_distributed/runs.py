@@ -53,7 +53,7 @@ def wrap(
 
     def one(part: Any, value: Value, said: Home | None) -> Any:
         home = home_in_bundle(value, mesh)
-        shape = value.whole if part is None or home.axes else part.shape
+        shape: Any = value.whole if part is None or home.axes else part.shape
         if not home.axes:
             home = home._replace(splits=tuple((Part(n),) for n in shape))
         if said and said.axes and said.is_closed:
@@ -94,6 +94,12 @@ def check_homes(
 def _cuts(home: Home) -> object:
     normal = home.normalized()
     return normal.splits if normal.axes else None
+
+
+def prepare(mesh: Mesh | None) -> None:
+    """A bundle finds its ranks by itself, but only the mesh knows how long to wait for them."""
+    if mesh is not None and mesh._timeout is not None:
+        mesh._world()
 
 
 @contextmanager

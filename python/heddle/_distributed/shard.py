@@ -22,6 +22,11 @@ from .packed import ShardedPacked, home_of_carriers
 from .placement import ANY, Dim, Home, Stage, read_home, read_memory, read_splits
 from .sharded import Sharded
 
+_LOST = (
+    "hd.shard made this tensor of an argument, which would not see the change\n"
+    "write to the argument itself, or to a .copy() of this"
+)
+
 
 def shard(
     x: Any,
@@ -78,7 +83,8 @@ def _in_graph(x: Any, dims: Sequence[Dim], mesh: Mesh | None, memory: object, st
             home = Home(b.need_mesh(), read_splits(dims, trace.extents(x.shape), ANY))
             dims = home_of_carriers(home, x.packing, x._extent).dims
         return TracedPacked(_in_graph(x._carriers, dims, mesh, memory, stage), x.packing)
-    node = trace.tensor(x).node
+    source = trace.tensor(x)
+    node = source.node
     is_whole = all(dim is None or dim is ... or dim is ANY for dim in dims)
     if dims and (b.mesh or not is_whole):
         node = b.shard(node, dims)
@@ -88,7 +94,10 @@ def _in_graph(x: Any, dims: Sequence[Dim], mesh: Mesh | None, memory: object, st
         node = b.stage(node, stage)
     if memory is not None:
         node = b.keep(node, read_memory(memory))
-    return Traced(node)
+    made = Traced(node)
+    if source.storage.is_argument or source.storage.refusal == _LOST:
+        made.storage.refusal = _LOST
+    return made
 
 
 def _outside(x: Any, dims: Sequence[Dim], mesh: Mesh | None, memory: object, stage: object) -> Any:

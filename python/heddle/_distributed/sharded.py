@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -140,14 +141,18 @@ class Sharded:
         """Returns a copy of the whole tensor on each rank. All must call it."""
         _refuse_in_graph(".full()")
         self._need_elements()
-        by_graph = self._home.axes and not self.stage and not self.memory
-        if by_graph and (is_tracked(self) or not kinds.view_of(self._local)._device.is_host):
-            from .shard import moved
+        if self.stage is None:
+            wants_gradient = is_tracked(self) and sys.modules["torch"].is_grad_enabled()
+            if not self._home.axes and wants_gradient:
+                return self._local.to(self._like.device, copy=True)
+            if not self._home.axes:
+                return kinds.copy_to(self._local, None, self._like)
+            if wants_gradient or not kinds.view_of(self._local)._device.is_host:
+                from .shard import moved
 
-            return moved(self, (None,) * self.ndim)
-        if self.stage is None and not self._home.axes:
-            is_kept = is_tracked(self) and not self.memory
-            return self._local.clone() if is_kept else kinds.copy_to(self._local, None, self._like)
+                whole = moved(self, (None,) * self.ndim)
+                return whole.full() if isinstance(whole, Sharded) else whole
+        # On the host this needs no compile, and it is the only way off a stage.
         whole = kinds.from_numpy(self._gather(), self._dtype, self._like)
         is_on_host = kinds.view_of(self._like)._device.is_host
         return whole if is_on_host else kinds.copy_to(whole, None, self._like)
@@ -165,7 +170,7 @@ class Sharded:
             found = world.all_gather(data[start : start + _ROUND_BYTES].data, purpose)
             for part, more in zip(parts, found, strict=True):
                 part += more
-        whole = np.empty([part.extent for split in home.splits for part in split], dtype)
+        whole: Any = np.empty([part.extent for split in home.splits for part in split], dtype)
         for at, part in zip(ranks, parts, strict=True):
             if part:
                 target = whole[(*home.slices(at), ...)]

@@ -53,6 +53,7 @@ class CompiledGraph:
         return compile_stage(self._source, self.target, stage).decode(errors="surrogateescape")
 
     def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Any]:
+        runs.prepare(self.mesh)
         with runs.together(self.mesh):
             return self._read(args, kwargs)
 

@@ -13,7 +13,7 @@ from .sizes import Extent
 def has_ranks(b: Builder) -> bool:
     """Whether the compiler may still split what is made now."""
     mesh = b.mesh
-    return mesh is not None and any(mesh.size(x) > 1 for x in mesh.axes if x not in b.manual)
+    return mesh is not None and mesh.size() > 1 and not b.is_local
 
 
 class Local:

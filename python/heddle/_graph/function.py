@@ -93,13 +93,16 @@ class Graph:
 
     __module__ = "heddle"
 
+    mesh: Mesh | None
+
     def __init__(self, function: Function, mesh: Mesh | None = None, overlap: bool = True) -> None:
         if not callable(function):
             given = with_article(type(function).__name__)
             raise CompileError(f"hd.graph takes a function, not {given}")
         functools.update_wrapper(self, function, updated=())
         self._function, self._overlap = function, overlap
-        self.mesh = read_mesh(mesh) or (function.mesh if isinstance(function, Graph) else None)
+        inner = function.mesh if isinstance(function, Graph) else None
+        self.mesh = read_mesh(mesh) or inner
         self._name: str = getattr(function, "__name__", type(function).__name__)
         parameters = inspect.signature(function).parameters.values()
         self._positional = tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD)
@@ -167,6 +170,7 @@ class Graph:
             arguments = [*arguments, *recording.constants_on(_native.device_of(like))]
         if not recording.is_placed:
             return recording.interface.assemble(arguments, entry.run(arguments, like))
+        runs.prepare(self._mesh_of(call) or recording.builder.mesh)
         parts = entry.run([*map(runs.local_of, arguments)], like)
         results = recording.wrap(arguments, parts, entry.program.results, like)
         return recording.interface.assemble(arguments, results)

@@ -65,7 +65,11 @@ def _reduction(name: str, x: object, axis: object, keepdims: object) -> Traced:
         raise CompileError(f"the second argument of hd.{name} is an axis, not {axis!r}{hint}")
     axis = trace.constant(axis)
     extents = (node.shape[i] for i in as_axes(axis, node.ndim) if name.endswith(("max", "min")))
-    if not all(trace.builder.symbols.at_most(1, extent) for extent in extents):
+    symbols = trace.builder.symbols
+    # The maximum of an empty shard is the lowest value, which another rank's will beat.
+    if not all(
+        (name in ("max", "min") and symbols.shards_in(n)) or symbols.at_most(1, n) for n in extents
+    ):
         raise CompileError(f"hd.{name} of {x!r} has no elements to choose from")
     return _as_weak_as(node, getattr(arrays, name)(node, axis, bool(keepdims)))
 

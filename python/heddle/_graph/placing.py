@@ -101,7 +101,10 @@ class Placing(Writer):
 
     def need_mesh(self) -> Mesh:
         if self.mesh is None:
-            raise CompileError("this needs a mesh, and the graph has none\nuse @hd.graph(mesh=...)")
+            raise CompileError(
+                "this needs a mesh, and the graph has none\n"
+                "use @hd.graph(mesh=...), or pass mesh= here"
+            )
         return self.mesh
 
     def _known(self, axes: Sequence[str]) -> Axes:
@@ -118,14 +121,17 @@ class Placing(Writer):
     def _open_home(self, x: Node) -> Home:
         return x.home or Home(self.mesh, ((),) * x.ndim)
 
+    def _need_whole(self) -> None:
+        if self.scope:
+            raise CompileError(
+                "inside hd.shard_map tensors are local parts, which have no placement\n"
+                "move them with hd.all_gather and the like, or place the result outside"
+            )
+
     def shard(self, x: Node, dims: Sequence[Dim]) -> Node:
         splits = read_splits(dims, x.shape, ANY)
         self.need_mesh()._count(axes_of(splits))
-        for axis in set(axes_of(splits)).intersection(self.manual):
-            raise CompileError(
-                f"this shard_map has cut its tensors along {axis!r} already\n"
-                "move their parts with hd.all_gather and the like, or place the result outside"
-            )
+        self._need_whole()
         return self._mark(x, "shard", f"as {splits_text(splits)}", Home(self.mesh, splits))
 
     def like(self, x: Node, model: Node) -> Node:
@@ -136,6 +142,7 @@ class Placing(Writer):
         return self._define(node, text)
 
     def stage(self, x: Node, stage: object) -> Node:
+        self._need_whole()
         home = self._open_home(x)._replace(mesh=self.need_mesh(), memory=None).at(stage)
         assert home.stage is not None
         return self._mark(x, "stage", f"at {stage_text(home.stage)}", home)

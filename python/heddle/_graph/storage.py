@@ -121,11 +121,12 @@ def _inverse(indices: Shape, shape: Shape, outer: Shape) -> list[Extent] | None:
 class Storage:
     """The memory behind a tensor and its views."""
 
-    __slots__ = ("doubts", "first", "node", "refusal", "region")
+    __slots__ = ("doubts", "first", "is_argument", "node", "refusal", "region")
 
     def __init__(self, node: Node) -> None:
         self.first = self.node = node
         self.region = node.builder.region
+        self.is_argument = False
         #: Why it cannot be written, if so.
         self.refusal: str | None = None
         #: Each guards that a reshape is a view, or a copy. Only a write can tell, so they wait.

@@ -25,6 +25,8 @@ class Collective:
     file: str | None = None
     line: int | None = None
     stage: int | None = None
+    #: The pieces in which it travels, so that a matrix product can run beside it.
+    chunks: int = 1
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ class Trace:
             self._level = self._level or b.open_level()
             node = self.variables[len(self.inputs)] = b.variable(node, self._level, node.region)
         self.inputs.append(made := Traced(node, View(shape, strides)))
+        made.storage.is_argument = True
         return made
 
     def add_scalar(self, value: Number, name: str) -> Scalar:
