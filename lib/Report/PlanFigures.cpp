@@ -20,6 +20,31 @@ int64_t report::countBytes(plan::StartOp start) {
   return bytes;
 }
 
+std::vector<Flight> report::listFlights(func::FuncOp plan) {
+  std::vector<Flight> flights;
+  // Those that lack chunks.
+  SmallVector<size_t> open;
+  for (auto start : plan.getOps<plan::StartOp>()) {
+    auto chunk = start->getAttrOfType<DenseI32ArrayAttr>(coll::kChunkAttr);
+    size_t *index = llvm::find_if(open, [&](size_t each) {
+      plan::StartOp first = flights[each].first;
+      return chunk && chunk[0] == flights[each].chunks &&
+             first.getKind() == start.getKind() &&
+             first.getOver() == start.getOver() &&
+             first.getLoc() == start.getLoc();
+    });
+    if (index == open.end()) {
+      index = &open.emplace_back(flights.size());
+      flights.push_back({start});
+    }
+    Flight &flight = flights[*index];
+    flight.bytes += countBytes(start);
+    if (++flight.chunks >= (chunk ? chunk[1] : 1))
+      open.erase(index);
+  }
+  return flights;
+}
+
 std::pair<StringRef, StringRef> report::getRoute(plan::StartOp transfer) {
   auto getMemory = [](ValueRange views) {
     return views.empty()

@@ -10,6 +10,15 @@ namespace heddle::report {
 /// The bytes that the first rank gives a flight; or gets, from a receive.
 int64_t countBytes(plan::StartOp start);
 
+/// A collective or a transfer, with all the chunks that it may be cut into.
+struct Flight {
+  plan::StartOp first;
+  int64_t bytes = 0, chunks = 0;
+};
+
+/// In the order in which they start.
+std::vector<Flight> listFlights(mlir::func::FuncOp plan);
+
 /// The memories that a transfer copies from and to.
 std::pair<llvm::StringRef, llvm::StringRef> getRoute(plan::StartOp transfer);
 

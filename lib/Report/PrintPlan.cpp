@@ -135,17 +135,22 @@ private:
   }
 
   void printTotals() {
-    llvm::MapVector<std::string, std::pair<int64_t, int64_t>,
-                    std::map<std::string, unsigned>>
-        totals;
-    for (auto start : plan.getOps<plan::StartOp>()) {
-      auto &[count, bytes] = totals[describeMovement(start)];
-      ++count;
-      bytes += countBytes(start);
+    struct Total {
+      int64_t count = 0, chunks = 0, bytes = 0;
+    };
+    std::map<std::string, Total> totals;
+    for (const Flight &flight : listFlights(plan)) {
+      Total &total = totals[describeMovement(flight.first)];
+      ++total.count;
+      total.chunks += flight.chunks;
+      total.bytes += flight.bytes;
     }
-    for (const auto &[kind, total] : totals)
-      out << formatv("{0}: {1}, {2:N} bytes\n", kind,
-                     describeCount(total.first, "time"), total.second);
+    for (const auto &[kind, total] : totals) {
+      out << formatv("{0}: {1}", kind, describeCount(total.count, "time"));
+      if (total.chunks > total.count)
+        out << formatv(" in {0} chunks", total.chunks);
+      out << formatv(", {0:N} bytes\n", total.bytes);
+    }
   }
 
   /// Such as "dp 0-1, tp 3".
@@ -221,6 +226,8 @@ private:
                  formatv("{0:$[, ]}", llvm::make_range(start.getPeers().begin(),
                                                        start.getPeers().end()))
                      .str());
+    if (auto chunk = start->getAttrOfType<DenseI32ArrayAttr>(coll::kChunkAttr))
+      out << formatv(", chunk {0} of {1}", chunk[0] + 1, chunk[1]);
     out << formatv(", {0:N} bytes\n", countBytes(start));
     printPlace(start.getLoc());
     if (!start.getCause().empty())

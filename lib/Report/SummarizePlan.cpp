@@ -16,9 +16,11 @@ static std::string toText(StringRef text) {
   return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
 }
 
-static json::Object summarize(plan::StartOp start, func::FuncOp plan) {
+static json::Object summarize(const Flight &whole, func::FuncOp plan) {
+  plan::StartOp start = whole.first;
   auto [file, line] = getPlace(start.getLoc());
-  json::Object flight{{"bytes", countBytes(start)},
+  json::Object flight{{"bytes", whole.bytes},
+                      {"chunks", whole.chunks},
                       {"tensors", std::max(start.getSources().size(),
                                            start.getTargets().size())},
                       {"cause", toText(start.getCause())},
@@ -60,9 +62,10 @@ std::string report::summarizePlan(ArrayRef<ModuleOp> modules) {
   json::Array collectives, transfers, ranks;
   for (ModuleOp module : modules) {
     func::FuncOp plan = graph::getFunction(module);
-    for (auto start : plan.getOps<plan::StartOp>())
-      (start.getKind() == plan::Movement::Transfer ? transfers : collectives)
-          .push_back(summarize(start, plan));
+    for (Flight flight : listFlights(plan))
+      (flight.first.getKind() == plan::Movement::Transfer ? transfers
+                                                          : collectives)
+          .push_back(summarize(flight, plan));
     for (const auto &[footprint, boxes] : measureRanks(plan))
       for (const RankBox &box : boxes)
         ranks.push_back(summarize(footprint, box, coll::getMesh(plan)));

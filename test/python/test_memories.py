@@ -5,10 +5,13 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
+import ranks
 
 import heddle as hd
 
 WIDTH = 32
+
+test_on_ranks = ranks.tests("rank_memories", [("mpirun", 3)], thorough=[("torchrun", 2)])
 
 
 @pytest.fixture(params=["host", "disk"])
@@ -147,7 +150,7 @@ def test_only_narrow_gradients_and_parameters_cross(memory):
     assert moved(compiled, "host", "device") == 2 * parameters
     (footprint,) = compiled.memory
     assert footprint.arguments == 2 * parameters + 8 * 256 * 4
-    assert 12 * parameters <= footprint.memories[memory] <= 18 * parameters + 1024
+    assert footprint.memories[memory] - footprint.arenas[memory] == 12 * parameters
     if memory != "host":
         assert moved(compiled, memory, "host") == moved(compiled, "host", memory) == 12 * parameters
     assert {kernel.target for kernel in compiled.kernels} == {"sm_90", "cpu"}
@@ -155,11 +158,10 @@ def test_only_narrow_gradients_and_parameters_cross(memory):
 
 @pytest.mark.parametrize("dtype", [hd.bfloat16, hd.float32])
 def test_buffers_do_not_grow_with_the_layers(memory, dtype):
-    (few,), (many,) = (compile_training(n, memory, dtype=dtype).memory for n in (12, 48))
-    activations = 36 * 8 * 256 * 8
+    (few,), (many,) = (compile_training(n, memory, dtype=dtype).memory for n in (8, 24))
+    activations = 16 * 8 * 256 * 8
     assert many.arena <= few.arena + activations
-    state = (12 if dtype is hd.bfloat16 else 8) * 256 * 256 * (memory == "host")
-    assert many.memories["host"] - 48 * state <= few.memories["host"] - 12 * state
+    assert many.arenas["host"] <= few.arenas["host"]
 
 
 def test_buffers_do_not_grow_with_a_tensor_on_disk(tmp_path):
@@ -168,8 +170,8 @@ def test_buffers_do_not_grow_with_a_tensor_on_disk(tmp_path):
 
 
 def test_gradients_leave_before_their_norm_is_known():
-    report = compile_training(12, "host", clip=1.0).report
-    assert report.count("transfer from device to host", 0, report.rindex("computes contract")) > 8
+    (footprint,) = compile_training(24, "host", clip=1.0).memory
+    assert footprint.arena < 24 * 256 * 256 * 2 / 3
 
 
 def test_kept_activations_leave_the_device(memory):
@@ -189,6 +191,50 @@ def test_a_slice_is_fetched_alone(target, memory):
     assert kept.memory == memory
     compiled = hd.graph(lambda table: table[2] + 1).compile(spec(table.shape, memory=memory))
     assert moved(compiled, memory, "device") == 5 * 3 * 4
+
+
+def test_state_of_every_kind(target, memory):
+    @hd.graph
+    def step(count, seen, table, empty, x, at):
+        count += 1
+        seen |= x > 0
+        table[at] = x[:2] * count.to(hd.float32)
+        empty *= 2
+        return table[at[::-1]]
+
+    x, at = np.arange(-7, 8, dtype=np.float32).reshape(5, 3), np.array([3, 1])
+    state = np.array(2), x == -3, np.ones((4, 3), np.float32), np.ones((0, 3), np.float16)
+    kept = hd.shard(state, memory=memory)
+    np.testing.assert_array_equal(step(*kept, x, at), 3 * x[1::-1])
+    state[2][at] = 3 * x[:2]
+    for ours, theirs in zip(kept, [3, state[1] | (x > 0), *state[2:]], strict=True):
+        np.testing.assert_array_equal(read(ours), theirs)
+
+
+@hd.kernel
+def halve(x):
+    at = hd.block_id(0) * 64
+    x.store(at, x.load(at, 64) * 0.5)
+
+
+def test_a_kernel_updates_state_through_the_device(target, memory):
+    state = hd.shard(np.arange(100, dtype=np.float32), memory=memory)
+    hd.graph(lambda x: halve[2](x))(state)
+    np.testing.assert_array_equal(read(state), np.arange(100) / 2)
+
+
+def test_a_recomputed_layer_starts_from_a_kept_input(target, memory):
+    weights, x = make_model(5, np.random.default_rng(4))
+
+    def saving(weights, x):
+        for weight in weights:
+            x = hd.recompute(lambda x, w: hd.tanh(x @ w))(hd.shard(x, memory=memory), weight)
+        return hd.sum(x * x)
+
+    for ours, theirs in zip(
+        hd.grad(saving)(weights, x), reference_gradients(weights, x), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
 
 
 def run_program(steps, tensors, keep, product):
@@ -218,7 +264,7 @@ def run_program(steps, tensors, keep, product):
 def test_random_programs_in_random_memories(target, tmp_path, seed):
     rng = np.random.default_rng(seed)
     memories = ["device", "host", str(tmp_path)]
-    kinds = "mix mix mix decay product transpose reshape scale keep update update".split()
+    kinds = ["decay", "product", "transpose", "reshape", "scale", "keep", *["mix", "update"] * 2]
     steps = [
         (str(rng.choice(kinds)), *rng.integers(1000, size=2).tolist(), str(rng.choice(memories)))
         for _ in range(24)

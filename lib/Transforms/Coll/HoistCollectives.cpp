@@ -66,11 +66,17 @@ static void hoist(func::FuncOp function) {
       sequence.place(chained.front().getDone());
     }
   };
+  // A gradient that has left for the host should not stay for its norm's sake.
+  bool offloads = !function.getOps<TransferOp>().empty();
+  auto isTotal = [](Operation *op) {
+    return isa<graph::ReduceOp>(op) &&
+           graph::getShape(op->getResult(0)).empty();
+  };
   for (Operation *op : sequence.getOps().drop_back()) {
     if (!floating.contains(op) && !sequence.isPlaced(op))
       place(op);
     while (Operation *ready = sequence.takeReady())
-      if (isEager(ready))
+      if (isEager(ready) || (offloads && isTotal(ready)))
         place(ready);
   }
   sequence.commit();

@@ -117,13 +117,16 @@ private:
     }
     // Without an op of its own, it moves a chunk for the host's launch.
     auto op = dyn_cast<coll::StartOpInterface>(group.op);
-    flights[&group] = plan::StartOp::create(
+    auto start = plan::StartOp::create(
         builder, plan::FlightType::get(builder.getContext()),
         op ? *plan::symbolizeMovement(op->getName().stripDialect())
            : plan::Movement::Transfer,
         op ? op.getOver() : builder.getArrayAttr({}), sources, targets,
         getPeers(group.op),
         op ? op.getCause() : "the host updates it in chunks");
+    if (Attribute chunk = group.op->getDiscardableAttr(coll::kChunkAttr))
+      start->setDiscardableAttr(coll::kChunkAttr, chunk);
+    flights[&group] = start;
   }
 
   void writeLaunch(Group &group) {

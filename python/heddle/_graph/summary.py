@@ -51,6 +51,8 @@ class Footprint:
     peak: int
     #: By memory, those that are off the device.
     memories: Mapping[str, int]
+    #: Of those bytes, the ones that are neither arguments nor results.
+    arenas: Mapping[str, int]
     #: How many ranks it is true of; and by axis, their first and last coordinates.
     ranks: int
     where: Mapping[str, list[int]]
