@@ -128,16 +128,32 @@ def planned(mesh, micro_batches, function=loss, length=3):
     return step.compile(on_stages(params, mesh), *batch, target="cpu")
 
 
+def peer(message):
+    return int(re.findall(r"\d+", message.cause)[0])
+
+
+def drains_when_blocking(messages, count):
+    """Whether all are delivered if a send and its receive must each wait for the other."""
+    queues = [[(x.kind, peer(x), x.bytes) for x in messages if x.stage == s] for s in range(count)]
+    for _ in messages:
+        for stage, queue in enumerate(queues):
+            kind, other, size = queue[0] if queue else (None, 0, 0)
+            if kind == "send" and queues[other][:1] == [("receive", stage, size)]:
+                del queue[0], queues[other][0]
+    return not any(queues)
+
+
 def test_each_border_carries_one_tensor_each_way_in_1f1b_order():
     compiled = planned(hd.Mesh(pp=3), 5)
     messages = [x for x in compiled.collectives if x.bytes > 4]
     assert {(x.bytes, x.tensors) for x in messages} == {(2 * 3 * WIDTH * 4, 1)}
 
     def passes(stage):
-        sent = [x.cause for x in messages if x.stage == stage and x.kind == "send"]
-        return "".join("F" if int(re.findall(r"\d+", x)[0]) > stage else "B" for x in sent)
+        sent = [x for x in messages if x.stage == stage and x.kind == "send"]
+        return "".join("F" if peer(x) > stage else "B" for x in sent)
 
     assert [*map(passes, range(3))] == ["FFFFF", "FFBFBFBFBB", "BBBBB"]
+    assert drains_when_blocking(compiled.collectives, 3)
     assert "stage 2" in compiled.report
     assert compiled.svg.count("<svg") == 1
 
