@@ -31,6 +31,8 @@ def test_a_dry_run_checks_every_group_and_reports_no_figure(tmp_path):
         "Host time",
         "load",
         "CPU",
+        "Host AdamW",
+        "State on disk",
     ):
         assert any(work in each for each in passed), work
     assert not any(row["ratio"] for row in rows)

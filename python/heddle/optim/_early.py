@@ -64,6 +64,10 @@ class EarlyGradients:
             hook.remove()
         self._settle()
 
+    def reserve(self, room: int) -> None:
+        if len(self._memory) != room:
+            self._memory = torch.from_numpy(self._link.pinned(room))
+
     def order_of_use(self) -> dict[torch.Tensor, int]:
         """The backward pass meets the parameters in the reverse order of the forward pass."""
         return {param: i for i, param in enumerate(reversed(self._arrivals))}
@@ -91,7 +95,7 @@ class EarlyGradients:
             self._rest = _REST
         return right
 
-    def expect(self, buckets: Sequence[Bucket], room: int) -> None:
+    def expect(self, buckets: Sequence[Bucket]) -> None:
         """Ends a step. The buckets that the next backward pass completes first get the room."""
         self._expected = self._arrivals
         self.forget()
@@ -99,14 +103,11 @@ class EarlyGradients:
         if self._rest:
             self._rest -= 1
             return
-        if len(self._memory) != room:
-            self._memory = self._memory.new_empty(0)
-            self._memory = torch.from_numpy(self._link.pinned(room))
         carver = Carver(self._memory)
         digests = self._staging.new_zeros((len(buckets), 2), dtype=torch.int64)
         for i, bucket in enumerate(reversed(buckets)):
             models, first = bucket.gradients, carver.used
-            if first + sum(aligned(x.nbytes) for x in models) > room:
+            if first + sum(aligned(x.nbytes) for x in models) > len(self._memory):
                 break
             pieces = [(job.home, start, stop) for job, start, stop in bucket.pieces]
             gradients = carver.like(models)

@@ -80,8 +80,7 @@ class Engine:
         finally:
             buckets, self._buckets, self._pipeline, self._tickets = self._buckets, [], None, []
         if self._early and buckets:
-            here = (x for x in self._homes.of.values() if x.need.layout.device == self._device)
-            self._early.expect(buckets, self._homes.early_bytes(here))
+            self._early.expect(buckets)
 
     def skip(self) -> None:
         if self._early:
@@ -92,6 +91,8 @@ class Engine:
         if self._link and not self._early:
             self._early = EarlyGradients(self._link, self._device, size, self._recorder)
         if self._early:
+            here = (x for x in self._homes.of.values() if x.need.layout.device == self._device)
+            self._early.reserve(self._homes.early_bytes(here))
             order = self._early.order_of_use()
             jobs.sort(key=lambda job: order.get(job.home.param, len(order)))
         self._buckets = cut(jobs, size, self._host_bytes)

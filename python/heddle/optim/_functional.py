@@ -77,7 +77,7 @@ def update(
     if _tracing.current.get() is None:
         raise hd.LaunchError("hd.optim.update runs inside a graph; call it under @hd.graph")
     if described.counts_steps:
-        if step is None or step < 1:
+        if step is None or (not trees.is_tensor(step) and step < 1):
             raise ValueError(f"the rule needs step=, which counts from 1, but it is {step!r}")
         settings["step"] = step
     names = (MASTER, *described.moments)

@@ -56,10 +56,10 @@ def link_for(device: torch.device) -> Link | None:
     return None if device.type == "cpu" else CudaLink(device)
 
 
-def pages(size: int) -> Memory:
+def pages(size: int, flags: int = mmap.MAP_PRIVATE) -> Memory:
     """Zeros, which take no memory until they are touched."""
     try:
-        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        memory = mmap.mmap(-1, size, flags=flags)
     except OSError as error:
         raise MemoryError(f"the host cannot give the optimizer {size:,} bytes") from error
     with contextlib.suppress(OSError):
@@ -124,7 +124,8 @@ class CudaLink:
 
     def pinned(self, size: int) -> Memory:
         # PyTorch's own pinned allocator rounds up to a power of two, and never gives back.
-        memory = pages(size)
+        # Private pages would be copied on a write after a fork, from under the device.
+        memory = pages(size, mmap.MAP_SHARED)
         address = memory.ctypes.data
         with torch.cuda.device(self._device):
             error = int(_runtime().cudaHostRegister(address, size, _PORTABLE))
@@ -150,7 +151,7 @@ def _runtime() -> Any:
 
 def _record(stream: Any) -> Any:
     event = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
-    event.record(stream)  # type: ignore[no-untyped-call]
+    event.record(stream)
     return event
 
 

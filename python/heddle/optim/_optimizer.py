@@ -242,9 +242,11 @@ class Optimizer(torch.optim.Optimizer):
     ) -> None:
         updates: dict[tuple[int, int], Update] = {}
         jobs: defaultdict[torch.device, list[Job]] = defaultdict(list)
-        copies = []
+        copies, counters = [], []
         for param, group in groups.items():
-            home, step = self._homes.of[param], int(self.state[param]["step"]) + 1
+            home, counter = self._homes.of[param], self.state[param]["step"]
+            step = int(counter.item()) + 1
+            counters.append(counter)
             if (id(group), step) not in updates:
                 rule, sign = self._rule_for(group), -1 if group["maximize"] else 1
                 updates[id(group), step] = Update(rule, rule.bind(group), step, sign * factor)
@@ -268,7 +270,7 @@ class Optimizer(torch.optim.Optimizer):
             self._finish()
         for part, weight in copies:
             part.copy_(weight)
-        torch._foreach_add_([self.state[param]["step"] for param in groups], 1)
+        torch._foreach_add_(counters, torch.ones((), device="cpu"), alpha=1)
         mark_changed(list(groups))
         if gate is not None:
             gate.hold(x for some in jobs.values() for job in some for x in self._in_flight(job))
@@ -305,9 +307,18 @@ class Optimizer(torch.optim.Optimizer):
     def _prepare(self, params: list[tuple[torch.Tensor, Group]]) -> dict[torch.Tensor, Home]:
         """Makes `self.state` show each parameter's home, whatever has been put there."""
         needs, housed = {param: self._need(param, group) for param, group in params}, self._homes.of
-        for param, need in needs.items():
-            if param in housed and not serves(housed[param], need, self.state.get(param)):
-                del housed[param]
+        if any(
+            p in housed and not serves(housed[p], x, self.state.get(p)) for p, x in needs.items()
+        ):
+            # Homes share their allocation, which only goes when all of them have.
+            for engine in self._engines.values():
+                engine.skip()
+            for param in list(housed):
+                need = needs.get(param, housed[param].need)
+                if not housed[param].entry or not serves(
+                    housed[param], need, self.state.get(param)
+                ):
+                    del housed[param]
         if any(param not in housed for param in needs):
             self._homes.house(self._needs() | needs)
         for param in needs:

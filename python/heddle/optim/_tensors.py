@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import sys
 from typing import Any, NamedTuple
 
 import torch
 
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _REALS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def is_distributed(tensor: torch.Tensor) -> bool:
+    if type(tensor) in _PLAIN:
+        return False
     module = sys.modules.get("torch.distributed.tensor")
     return module is not None and isinstance(tensor, module.DTensor)
 
@@ -63,15 +67,10 @@ class Layout(NamedTuple):
     @staticmethod
     def of(param: torch.Tensor) -> Layout:
         part = local(param) if is_distributed(param) else param
-        if part.layout != torch.strided or part.dtype.to_real() not in _REALS:
-            kind = part.dtype if part.layout == torch.strided else part.layout
-            raise TypeError(f"a parameter must hold floats of 16 bits or more, not be {kind}")
-        if not (part.is_cpu or part.is_cuda):
-            raise TypeError(f"a parameter must be on the CPU or a GPU, not on {part.device}")
-        order = None
-        if not part.is_contiguous():
-            order = tuple(sorted(range(part.ndim), key=lambda dim: -part.stride(dim)))
-        return Layout(tuple(part.shape), order, part.dtype, part.device)
+        if part.layout != torch.strided:
+            raise TypeError(f"a parameter must be dense, not {part.layout}")
+        strides = None if part.is_contiguous() else part.stride()
+        return _layout(part.shape, strides, part.dtype, part.device)
 
     @property
     def size(self) -> int:
@@ -89,8 +88,10 @@ class Layout(NamedTuple):
     def flat(self, part: torch.Tensor) -> torch.Tensor:
         """A view if `part` is dense in this order, and otherwise a copy."""
         part = part if self.order is None else part.permute(self.order)
-        part = part.resolve_conj().resolve_neg().contiguous()
-        return (torch.view_as_real(part) if part.is_complex() else part).view(-1)
+        if self.dtype.is_complex:
+            part = torch.view_as_real(part.resolve_conj())
+        part = part.resolve_neg().contiguous()
+        return part if part.ndim == 1 else part.view(-1)
 
     def shaped(self, flat: torch.Tensor) -> torch.Tensor:
         flat = torch.view_as_complex(flat.view(-1, 2)) if self.dtype.is_complex else flat
@@ -98,3 +99,15 @@ class Layout(NamedTuple):
             return flat.view(self.shape)
         stored = flat.view([self.shape[dim] for dim in self.order])
         return stored.permute([self.order.index(dim) for dim in range(len(self.shape))])
+
+
+@functools.lru_cache(4096)
+def _layout(
+    shape: torch.Size, strides: tuple[int, ...] | None, dtype: torch.dtype, device: torch.device
+) -> Layout:
+    if dtype.to_real() not in _REALS:
+        raise TypeError(f"a parameter must hold floats of 16 bits or more, not {dtype}")
+    if device.type not in ("cpu", "cuda"):
+        raise TypeError(f"a parameter must be on the CPU or a GPU, not on {device}")
+    order = strides and tuple(sorted(range(len(shape)), key=lambda dim: -strides[dim]))
+    return Layout(tuple(shape), order, dtype, device)
