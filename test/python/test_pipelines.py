@@ -25,9 +25,9 @@ from heddle._graph.trees import leaves_of, map_tensors
 
 accumulate = hd.parallel.accumulate
 
-OTHERS = [("mpirun", 2), ("mpirun", 4), ("torchrun", 2), ("torchrun", 3), ("torchrun", 4)]
-test_on_ranks = ranks.tests("rank_pipelines", [("mpirun", 3)], thorough=OTHERS)
-test_further = ranks.tests("rank_pipelines_further", [], thorough=[("mpirun", 3), *OTHERS])
+OTHERS = [("mpirun", 3), ("mpirun", 4), ("torchrun", 2), ("torchrun", 3), ("torchrun", 4)]
+test_on_ranks = ranks.tests("rank_pipelines", [("mpirun", 2)], thorough=OTHERS)
+test_further = ranks.tests("rank_pipelines_further", [], thorough=[("mpirun", 2), *OTHERS])
 test_at_random = ranks.tests("rank_pipelines_random", [], thorough=[("mpirun", 4), ("torchrun", 3)])
 
 
