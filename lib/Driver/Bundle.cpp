@@ -71,11 +71,13 @@ static bundle::Format chooseVersion(const bundle::PlanT &plan) {
 }
 
 llvm::Expected<std::string> heddle::buildBundle(ArrayRef<CompiledPlan> stages,
+                                                uint64_t digest,
                                                 const Target &target) {
   bundle::PlanT plan;
   for (auto [index, compiled] : llvm::enumerate(stages)) {
     bundle::PlanT &stage = index ? append(plan.later_stages) : plan;
     stage.target = target.name;
+    stage.digest = digest;
     writePlanTable(compiled.module, stage);
     if (llvm::Error error = writeKernels(compiled, target, stage))
       return error;

@@ -80,7 +80,7 @@ compilePlans(ArrayRef<ModuleOp> plans, CompileOptions options) {
   return compiled;
 }
 
-FailureOr<std::string> heddle::emitGraph(ModuleOp module,
+FailureOr<std::string> heddle::emitGraph(ModuleOp module, uint64_t digest,
                                          const llvm::SourceMgr &sources,
                                          const CompileOptions &options) {
   SmallVector<ModuleOp> plans = getPlans(module);
@@ -101,7 +101,8 @@ FailureOr<std::string> heddle::emitGraph(ModuleOp module,
   FailureOr<SmallVector<CompiledPlan>> compiled = compilePlans(plans, options);
   if (failed(compiled))
     return failure();
-  llvm::Expected<std::string> bundle = buildBundle(*compiled, options.target);
+  llvm::Expected<std::string> bundle =
+      buildBundle(*compiled, digest, options.target);
   if (!bundle)
     return emitError(module.getLoc(), llvm::toString(bundle.takeError()));
   return std::move(*bundle);

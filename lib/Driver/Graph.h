@@ -18,8 +18,12 @@ std::unique_ptr<mlir::Pass> createEachStagePass(mlir::OpPassManager passes);
 /// Fails with an error if only kernels have `stage`.
 mlir::LogicalResult checkGraphStage(Stage stage, mlir::MLIRContext &context);
 
+/// The `digest` of runtime/Bundle.fbs, for a graph that no pass has run on. It
+/// is 0 without a mesh.
+uint64_t digestGraph(mlir::ModuleOp module);
+
 /// Makes the stage's output from a module that the graph pipeline has run on.
-mlir::FailureOr<std::string> emitGraph(mlir::ModuleOp module,
+mlir::FailureOr<std::string> emitGraph(mlir::ModuleOp module, uint64_t digest,
                                        const llvm::SourceMgr &sources,
                                        const CompileOptions &options);
 
@@ -36,7 +40,7 @@ struct CompiledPlan {
 
 /// The bytes of a runtime/Bundle.fbs.
 llvm::Expected<std::string> buildBundle(llvm::ArrayRef<CompiledPlan> stages,
-                                        const Target &target);
+                                        uint64_t digest, const Target &target);
 
 } // namespace heddle
 

@@ -151,6 +151,7 @@ private:
     if (!made) {
       made = builder.clone(*link)->getResult(0);
       made.getDefiningOp()->setOperand(0, source);
+      fetchedFrom[made] = link->getResult(0);
     }
     return made;
   }

@@ -147,6 +147,10 @@ bool isOnePass(const Formula &nest);
 /// Lets buffers that hold the same value share memory, and drops their copies.
 void shareStorage(ArrayRef<Group *> groups);
 
+/// Moves up the copies over arguments that remain, which were added last, so
+/// that a model's new parameters do not all wait beside the old ones.
+void hoistLastCopies(SmallVector<Group *> &groups);
+
 } // namespace heddle::fusion
 
 #endif // HEDDLE_TRANSFORMS_FUSION_SCHEDULE_H

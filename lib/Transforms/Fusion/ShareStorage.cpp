@@ -181,3 +181,35 @@ void fusion::shareStorage(ArrayRef<Group *> groups) {
   if (changed)
     dropCopies();
 }
+
+/// Whether all that a group does is to copy new contents over an argument's.
+static bool isLastCopy(const Group &group) {
+  return group.kind == Group::Maps && !group.nests[0].terms.empty() &&
+         llvm::all_of(group.nests[0].terms, [](const Term &term) {
+           return term.kind == Term::Load || (term.kind == Term::Store &&
+                                              term.buffer->getHost()->argument);
+         });
+}
+
+void fusion::hoistLastCopies(SmallVector<Group *> &groups) {
+  DenseMap<Buffer *, unsigned> lastUses;
+  for (auto [index, group] : llvm::enumerate(groups)) {
+    group->position = index;
+    if (isLastCopy(*group)) {
+      unsigned earliest = 0;
+      bool isStaged = false;
+      group->forEachTerm([&](Term &term) {
+        earliest = std::max(earliest, lastUses.lookup(term.buffer->getHost()));
+        isStaged |= !term.buffer->getHost()->argument;
+      });
+      group->position = isStaged ? earliest : index;
+    }
+    group->forEachTerm([&, group = group](Term &term) {
+      if (term.buffer)
+        lastUses[term.buffer->getHost()] = group->position;
+    });
+  }
+  llvm::stable_sort(groups, [](Group *lhs, Group *rhs) {
+    return lhs->position < rhs->position;
+  });
+}
