@@ -7,11 +7,13 @@ receipt, and one that finds all the receipts writes the manifest and renames the
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import json
 import os
 import re
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,7 @@ class Staging:
     def __init__(self) -> None:
         self._buffers: dict[int, torch.Tensor] = {}
 
+    @torch.inference_mode()
     def copy(self, file: File, slot: int) -> Staged:
         """Copies from a GPU are only started."""
         views = {name: box.view for name, box in file.boxes.items()}
@@ -49,8 +52,22 @@ class Staging:
         staged, start = {}, 0
         for name, view in views.items():
             place = self._buffers[slot][start : start + view.nbytes].view(view.dtype)
-            staged[name] = place.view(view.shape).copy_(view, non_blocking=view.is_cuda)
+            staged[name] = place.view(view.shape)
+            if type(view) is torch.Tensor and view.is_cpu and view.is_contiguous():
+                # PyTorch's threads would meet after each tensor, which is slow on a busy host.
+                ctypes.memmove(place.data_ptr(), view.data_ptr(), view.nbytes)
+            else:
+                staged[name].copy_(view, non_blocking=view.is_cuda)
             start += padded(view.nbytes)
+        return staged
+
+    def copy_all(self, files: list[File]) -> list[Staged]:
+        views = [box.view for file in files for box in file.boxes.values()]
+        # Another thread would not know this rank's GPU.
+        is_shared_out = len(files) > 1 and all(view.is_cpu for view in views)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            staged = list((pool.map if is_shared_out else map)(self.copy, files, range(len(files))))
+        _tensors.synchronize(views)
         return staged
 
 
@@ -86,7 +103,7 @@ class Save:
         self._describe(encoder, files)
         ranks.on_first("make a folder", self._make_folder)
         try:
-            with ranks.together("take a snapshot"), torch.inference_mode():
+            with ranks.together("take a snapshot"):
                 if not self._folder.is_dir():
                     raise FileError(f"{target.parent}: it is not the directory that rank 0 sees")
                 later = self._snapshot(files, staging, mappings, is_streamed)
@@ -105,7 +122,7 @@ class Save:
         self, files: list[File], staging: Staging, mappings: Mappings, is_streamed: bool
     ) -> dict[int, Staged]:
         """The snapshot of what lives on disk is its file. Returns the files that are left."""
-        later: dict[int, Staged] = {}
+        later: dict[int, File] = {}
         for index, file in enumerate(files):
             if is_streamed or file.is_mapped:
                 staged = staging.copy(file, slot=-1)
@@ -114,9 +131,8 @@ class Save:
                     mappings.release(box.view)
                 self._write(index, staged)
             else:
-                later[index] = staging.copy(file, slot=len(later))
-        _tensors.synchronize(box.view for file in files for box in file.boxes.values())
-        return later
+                later[index] = file
+        return dict(zip(later, staging.copy_all(list(later.values())), strict=True))
 
     def _name(self, index: int) -> str:
         return f"rank-{self._ranks.rank:05}-{index:05}.safetensors"
