@@ -30,13 +30,12 @@ class AttentionParts:
         self._local = local = Local(b, axes)
         self._shape = *q.shape[:3], v.shape[3]
 
-        # A query head needs its key head, so either whole groups are split or each group is.
+        # A query head needs its key head, so they move in groups, unless all have the same one.
+        count, shared = q.shape[1], k.shape[1]
         batch, key_heads = local.infer(q.shape[0]), None
-        heads: Any = None
-        if isinstance(count := q.shape[1], int) and isinstance(shared := k.shape[1], int):
-            heads = key_heads = local.infer(shared)
-            if count > shared:
-                heads = Parts((shared, key_heads), (count // shared, local.infer(count // shared)))
+        heads: Any = local.infer(count) if shared == 1 else None
+        if isinstance(count, int) and count and (key_heads := local.infer(shared)):
+            heads = Parts((shared, key_heads), count // shared)
         self._dims = dims = batch, heads, positions
 
         def as_scores(x: Node | None) -> Node | None:
@@ -44,7 +43,8 @@ class AttentionParts:
 
         self.inputs = Inputs(
             local.split(q, *dims),
-            *(local.split(x, batch, key_heads, positions) for x in (k, v)),
+            local.split(k, batch, key_heads, positions),
+            local.split(v, batch, key_heads, positions),
             lengths and local.split(lengths, batch),
             as_scores(mask),
             as_scores(bias),

@@ -53,8 +53,9 @@ class _Product:
         self._shape = x.shape[0], w.shape[0]
 
         def split(field: Any) -> Any:
-            node = None if field is None else trace.tensor(field).node
-            return node and local.split(node, *rows.dims, runs.dim(node.shape[1]))
+            if field is None:
+                return None
+            return local.split(trace.tensor(field).node, *rows.dims, runs.dim(field.shape[1]))
 
         self._x = local.split(x, self._dims[0], runs.dim(w.shape[1]))
         held, scales, zeros = map(split, (stored, fields.scales, fields.zeros))

@@ -74,7 +74,7 @@ class _Ring:
             steps = (1, self._ranks) if self._is_striped else (self._block, 1)
             counters = b.map(_shifted, counters, arrays.iota(b, counters.shape, 3), source, *steps)
         lengths = lengths and b.broadcast(lengths, self._q.shape[:1])
-        inputs = Inputs(self._q, *block, lengths=lengths, counters=counters)
+        inputs = Inputs(self._q, block[0], block[1], lengths, counters=counters)
         return Attention(inputs, options._replace(causal=causal), is_checked=True)
 
     def result(self) -> Node:
@@ -148,6 +148,10 @@ def ring_attention(
     def on_nodes(*nodes: Node, seed: Any) -> Node:
         whole, given = Inputs(*nodes), options._replace(seed=seed)
         Attention(whole, given)
+        if whole.q.builder.is_local:
+            raise hd.CompileError(
+                "ring attention takes whole tensors; call it outside hd.shard_map"
+            )
         ranks, length = ranks_on(axis), whole.q.shape[2]
         if not whole.q.builder.symbols.equal(length, whole.k.shape[2]):
             raise hd.CompileError(
