@@ -147,23 +147,29 @@ Shard buildLocal(TensorBuilder &b, Rank rank, Operation *op,
   return builder.result;
 }
 
-static bool isFiniteConstant(Value value) {
+/// Whether a product with `value`, or a quotient by it, cannot overflow where
+/// terms that cancel would not.
+static bool isSafeFactor(Value value, bool divides) {
   llvm::APFloat number(0.0);
-  return matchPattern(value, m_ConstantFloat(&number))
-             ? number.isFiniteNonZero()
-             : matchPattern(value, m_Constant());
+  if (!matchPattern(value, m_ConstantFloat(&number)))
+    return matchPattern(value, m_Constant());
+  double size = std::abs(number.convertToDouble());
+  return number.isFiniteNonZero() && (divides ? size >= 1 : size <= 1);
 }
 
-static bool isLinear(MapOp map) {
+static bool isLinear(MapOp map, bool mayRound) {
   DenseSet<Value> linear(llvm::from_range, map.getBody()->getArguments());
   for (Operation &op : map.getBody()->without_terminator()) {
     auto has = [&](unsigned at) { return linear.contains(op.getOperand(at)); };
     auto scales = [&](unsigned scaled, unsigned by) {
-      return has(scaled) && isFiniteConstant(op.getOperand(by));
+      return has(scaled) &&
+             isSafeFactor(op.getOperand(by), isa<arith::DivFOp>(op));
     };
     if (TypeSwitch<Operation *, bool>(&op)
-            .Case<arith::NegFOp, arith::ExtFOp, arith::TruncFOp>(
-                [&](auto) { return has(0); })
+            .Case<arith::NegFOp, arith::ExtFOp>([&](auto) { return has(0); })
+            .Case([&](arith::TruncFOp cast) {
+              return has(0) && mayRound && cast.getIn().getType().isF32();
+            })
             .Case<arith::AddFOp, arith::SubFOp, arith::AddIOp, arith::SubIOp>(
                 [&](auto) { return has(0) && has(1); })
             .Case<arith::MulFOp, arith::MulIOp>(
@@ -178,9 +184,9 @@ static bool isLinear(MapOp map) {
   return linear.contains(map.getBody()->getTerminator()->getOperand(0));
 }
 
-bool isLinear(Operation *op) {
+bool isLinear(Operation *op, bool mayRound) {
   return TypeSwitch<Operation *, bool>(op)
-      .Case([](MapOp map) { return isLinear(map); })
+      .Case([&](MapOp map) { return isLinear(map, mayRound); })
       .Case([](ReduceOp reduce) { return reduce.getKind() == Combiner::Add; })
       .Case<ViewOp, ReshapeOp, AfterOp, LikeOp>([](auto) { return true; })
       .Default(false);

@@ -14,8 +14,9 @@ Shard buildLocal(graph::TensorBuilder &b, Rank rank, mlir::Operation *op,
                  const Factors &factors, const Placement &choice,
                  llvm::ArrayRef<mlir::Value> operands);
 
-/// Whether `op` of sums is the sum of `op`s, but for rounding.
-bool isLinear(mlir::Operation *op);
+/// Whether `op` of sums is the sum of `op`s, but for the order of the sum. If
+/// it `mayRound`, so is a cast to 16 bits.
+bool isLinear(mlir::Operation *op, bool mayRound);
 
 } // namespace heddle::coll
 

@@ -149,8 +149,11 @@ Shard Partitioner::findOpenSums(ValueRange operands) const {
     for (Value operand : operands)
       if (auto found = shards.find(operand);
           found != shards.end() && hasOneReader(operand) &&
-          llvm::is_contained(found->second.partial, axis) && !count++)
-        sums.origin = found->second.origin;
+          llvm::is_contained(found->second.partial, axis)) {
+        ++count;
+        if (!isa_and_present<ReduceOp>(sums.origin))
+          sums.origin = found->second.origin;
+      }
     if (count == operands.size() || (count && getShape(operands[0]).empty()))
       sums.partial.push_back(axis);
   }
@@ -162,7 +165,9 @@ Shard Partitioner::findOpenSums(ValueRange operands) const {
 bool Partitioner::addOnPartialSums(Operation *op, const Factors &factors) {
   ValueRange operands = op->getOperands().take_front(factors.getResult());
   Shard first = operands.empty() ? Shard() : findOpenSums(operands);
-  if (first.partial.empty() || !isLinear(op))
+  // A product's terms travel in its own 16 bits, as they do in Megatron. Those
+  // of a reduction are few, and stay exact.
+  if (first.partial.empty() || !isLinear(op, !isa<ReduceOp>(first.origin)))
     return false;
   // It must not make more to send, unless a sum is still to come.
   Value result = op->getResult(0);
@@ -183,7 +188,7 @@ bool Partitioner::addOnPartialSums(Operation *op, const Factors &factors) {
   });
   Shard shard = build(op, factors, choice, locals);
   llvm::append_range(shard.partial, first.partial);
-  shard.origin = first.origin;
+  shard.origin = isa<ReduceOp>(op) ? op : first.origin;
   shards[result] = std::move(shard);
   return true;
 }

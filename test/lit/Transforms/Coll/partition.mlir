@@ -76,6 +76,24 @@ func.func @sum_and_maximum(%x: !x {coll.placement = #coll.placement<["dp", _]>})
 
 // -----
 
+// The ranks' terms may be far larger than their sum.
+// CHECK-LABEL: @reductions_are_added_before_they_are_rounded
+// CHECK: coll.all_reduce
+// CHECK: arith.truncf
+func.func @reductions_are_added_before_they_are_rounded(
+    %x: !graph.tensor<2 x f32> {coll.placement = #coll.placement<["dp"]>}) -> !graph.tensor<f16>
+    attributes {coll.mesh = #coll.mesh<"dp" = 2>} {
+  %0 = graph.reduce add %x along [0] : (!graph.tensor<2 x f32>) -> !graph.tensor<f32>
+  %1 = graph.map "cast" (%0) : (!graph.tensor<f32>) -> !graph.tensor<f16> {
+  ^bb0(%a: f32):
+    %b = arith.truncf %a : f32 to f16
+    graph.yield %b : f16
+  }
+  return %1 : !graph.tensor<f16>
+}
+
+// -----
+
 // The table stays where it is, and an index is checked against all of it.
 // CHECK-LABEL: @split_vocabulary
 // CHECK: %[[STARTS:.*]] = graph.index [50 * s0] : !graph.tensor<100 x i64>
