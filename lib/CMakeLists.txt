@@ -33,6 +33,7 @@ target_sources(HeddleCompiler PRIVATE
   Driver/CheckNesting.cpp
   Driver/CompileKernels.cpp
   Driver/Compiler.cpp
+  Driver/Digest.cpp
   Driver/EachStage.cpp
   Driver/Graph.cpp
   Driver/Image.cpp

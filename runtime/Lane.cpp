@@ -3,12 +3,33 @@
 #include "Lane.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 using namespace std::chrono_literals;
 
 namespace heddle::runtime {
 
 static thread_local bool isLane = false;
+
+/// From Linux 6.12 on, a thread with a short time slice runs as soon as it
+/// wakes, even if kernels keep every core busy. Its share of them stays the
+/// same.
+static void askForShortSlices() {
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+  } attributes = {};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) ||
+      attributes.policy != SCHED_OTHER)
+    return;
+  attributes.runtime = std::chrono::nanoseconds(200us).count();
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
 
 Lane::~Lane() {
   {
@@ -42,6 +63,7 @@ void Lane::run(const Job &job) {
 
 void Lane::serve() {
   isLane = true;
+  askForShortSlices();
   std::unique_lock lock(mutex);
   for (;;) {
     changed.wait(lock, [&] { return isEnding || !jobs.empty(); });

@@ -252,11 +252,12 @@ compileOnThisStack(llvm::SourceMgr &sources, MLIRContext &context,
   PassManager passes(&context);
   passes.enableVerifier(options.verifiesEachPass);
   if (module.get()->hasAttr(graph::kVersionAttr)) {
+    uint64_t digest = digestGraph(*module);
     buildGraphPipeline(passes, options);
     if (failed(checkGraphStage(options.stage, context)) ||
         failed(configure(passes)) || failed(passes.run(*module)))
       return failure();
-    return emitGraph(*module, sources, options);
+    return emitGraph(*module, digest, sources, options);
   }
   Location nowhere = UnknownLoc::get(&context);
   if (options.stage >= Stage::Svg)

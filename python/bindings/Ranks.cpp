@@ -55,14 +55,15 @@ public:
 
 } // namespace
 
-World::World() {
-  check(withoutGil([&] { return heddleWorldOpenMpi(&handle); }));
+World::World(double timeout) {
+  check(withoutGil([&] { return heddleWorldOpenMpi(timeout, &handle); }));
 }
 
-World::World(int rank, int size, py::object transport) {
+World::World(int rank, int size, py::object transport, double timeout) {
   HeddleTransport functions = {rank, size, exchange, abortAll,
                                transport.release().ptr()};
-  check(withoutGil([&] { return heddleWorldOpen(&functions, &handle); }));
+  check(withoutGil(
+      [&] { return heddleWorldOpen(&functions, timeout, &handle); }));
 }
 
 py::list World::gather(const py::buffer &data,
@@ -86,8 +87,8 @@ py::list World::gather(const py::buffer &data,
 void bindRanks(py::module_ &module) {
   using NoGil = py::call_guard<py::gil_scoped_release>;
   py::class_<World>(module, "World")
-      .def(py::init<>())
-      .def(py::init<int, int, py::object>())
+      .def(py::init<double>())
+      .def(py::init<int, int, py::object, double>())
       .def("describe",
            [](const World &self) {
              auto [rank, size, local, timeout] =

@@ -12,9 +12,9 @@ namespace heddle::python {
 class World {
 public:
   /// Under mpirun.
-  World();
+  explicit World(double timeout);
   /// `transport` has the methods `exchange` and `abort`.
-  World(int rank, int size, py::object transport);
+  World(int rank, int size, py::object transport, double timeout);
 
   HeddleWorld *get() const { return handle; }
 

@@ -60,6 +60,9 @@ void Stages::verifyShards() const {
   const PlanImage &plan = own().plan;
   for (size_t buffer = 0; buffer < plan.valueCount(); ++buffer) {
     const bundle::ValueT &value = plan.value(buffer);
+    require(value.stage_axis == -1 || value.stage_axis == axis ||
+                plan.mesh.extents[value.stage_axis] == 1,
+            "a value's stage");
     for (size_t dim = 0; !plan.isAbsent(value) && dim < value.splits.size();
          ++dim) {
       int64_t extent = 1;

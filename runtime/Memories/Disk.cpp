@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 namespace heddle::runtime {
@@ -37,6 +38,10 @@ public:
 
   /// A full disk shows here, and not when a step has half changed a value.
   uint64_t reserve(uint64_t size) {
+    // Trying in vain would fill the disk for a moment, and fail others' writes.
+    if (struct statvfs room; !fstatvfs(descriptor, &room) && room.f_blocks &&
+                             size / room.f_frsize > room.f_bfree)
+      refuse(size, ENOSPC);
     auto gap = std::ranges::find_if(
         gaps, [&](const auto &each) { return each.second >= size; });
     uint64_t offset = gap == gaps.end() ? end : gap->first;

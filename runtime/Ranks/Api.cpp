@@ -34,20 +34,23 @@ private:
   const HeddleTransport given;
 };
 
-HeddleWorld *open(std::unique_ptr<Transport> transport) {
-  return new HeddleWorld{std::make_shared<World>(std::move(transport))};
+HeddleWorld *open(std::unique_ptr<Transport> transport, double timeout) {
+  return new HeddleWorld{
+      std::make_shared<World>(std::move(transport), timeout)};
 }
 
 } // namespace
 
-HeddleStatus heddleWorldOpenMpi(HeddleWorld **world) {
-  return guarded([&] { *world = open(openMpi(World::defaultTimeout())); });
+HeddleStatus heddleWorldOpenMpi(double timeout, HeddleWorld **world) {
+  return guarded(
+      [&] { *world = open(openMpi(World::checkTimeout(timeout)), timeout); });
 }
 
-HeddleStatus heddleWorldOpen(const HeddleTransport *transport,
+HeddleStatus heddleWorldOpen(const HeddleTransport *transport, double timeout,
                              HeddleWorld **world) {
-  return guarded(
-      [&] { *world = open(std::make_unique<CallersTransport>(*transport)); });
+  return guarded([&] {
+    *world = open(std::make_unique<CallersTransport>(*transport), timeout);
+  });
 }
 
 void heddleWorldLeave(HeddleWorld *world) { world->world->leave(); }

@@ -31,16 +31,17 @@ double World::defaultTimeout() {
   return std::min(seconds, never);
 }
 
-void World::setTimeout(double seconds) {
+double World::checkTimeout(double seconds) {
   if (!(seconds > 0))
     fail(HeddleInvalid, "a timeout must be a positive number of seconds, not ",
          seconds);
-  limit = std::min(seconds, never);
+  return std::min(seconds, never);
 }
 
-World::World(std::unique_ptr<Transport> given)
+World::World(std::unique_ptr<Transport> given, double timeout)
     : rank(given ? given->rank : 0), size(given ? given->size : 1),
-      machines(size), transport(std::move(given)), limit(defaultTimeout()) {
+      machines(size), transport(std::move(given)),
+      limit(checkTimeout(timeout)) {
   if (size > 1)
     findNeighbours();
 }

@@ -25,10 +25,13 @@ struct Gathered {
 class World {
 public:
   /// A world of one rank needs no transport.
-  explicit World(std::unique_ptr<Transport> transport = nullptr);
+  World() : World(nullptr, 1) {}
+  World(std::unique_ptr<Transport> transport, double timeout);
 
   static double defaultTimeout();
-  void setTimeout(double seconds);
+  /// Fails unless it is positive. Gives no more than a clock can count.
+  static double checkTimeout(double seconds);
+  void setTimeout(double seconds) { limit = checkTimeout(seconds); }
   double timeout() const { return limit; }
 
   /// A thread holds this from a meeting to the end of the run that follows.

@@ -69,6 +69,16 @@ def check_names_the_argument_whose_shapes_differ():
         world.barrier() if RANK == 1 else double(values((4, 8)))
 
 
+def check_refuses_graphs_that_differ_only_in_their_code():
+    with pytest.raises(hd.LaunchError, match="the ranks disagree on the code of <lambda>"):
+        hd.graph(lambda x: x + RANK + 2, mesh=mesh)(values(4))
+
+    # Strides change the kernels, and not the graph.
+    x = values((4, 8))
+    doubled = hd.graph(lambda x: x * 2, mesh=mesh)(np.asfortranarray(x) if RANK else x)
+    np.testing.assert_array_equal(doubled, x * 2)
+
+
 def check_tells_all_of_one_ranks_bad_argument(folder):
     path = folder / f"{RANK}.heddle"
     hd.graph(lambda x: x + 1, mesh=mesh).compile(values(4), target="cpu").save(path)

@@ -61,6 +61,8 @@ def test_a_full_disk_is_refused_at_once_and_loses_nothing(tmp_path):
             _memories.empty([1 << 29], np.uint8, tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with pytest.raises(hd.FileError, match="No space left on device"):
+        _memories.empty([1 << 55], np.uint8, tmp_path)
     assert (_memories.read(kept) == 7).all()
 
 

@@ -32,7 +32,9 @@ Ranks::Ranks(const HeddleBundle *opened)
                 "; start it with `mpirun -n " + std::to_string(places.size) +
                 "`");
   HeddleWorld *started = nullptr;
-  check(heddleWorldOpenMpi(&started));
+  double timeout = 0;
+  check(heddleDefaultTimeout(&timeout));
+  check(heddleWorldOpenMpi(timeout, &started));
   world.reset(started);
   rank = heddleWorldDescribe(started).rank;
   localRank = heddleWorldDescribe(started).localRank;

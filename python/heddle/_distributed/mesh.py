@@ -129,10 +129,7 @@ class Mesh:
     def _world(self) -> World:
         from . import transports
 
-        world = transports.world_for(self._shape)
-        if self._timeout is not None:
-            world.timeout = self._timeout
-        return world
+        return transports.world_for(self._shape, self._timeout)
 
     @property
     def _text(self) -> str:

@@ -117,22 +117,24 @@ _opening = threading.Lock()
 
 @functools.cache
 def _alone() -> World:
-    return World(_native.World(0, 1, None), "none")
+    return World(_native.World(0, 1, None, math.inf), "none")
 
 
-def world() -> World:
-    """The process's world. The first call waits for all ranks."""
+def world(timeout: float | None = None) -> World:
+    """The process's world. The first call waits for all ranks. A timeout holds from now on."""
     global _world
     with _opening:
         if _world is None:
             found = _find_launcher()
             if not found or found[1].size == 1:
                 return _alone()
-            _world = _open(*found)
+            _world = _open(*found, timeout or _native.default_timeout())
+        elif timeout:
+            _world.timeout = timeout
         return _world
 
 
-def world_for(mesh: Mapping[str, int]) -> World:
+def world_for(mesh: Mapping[str, int], timeout: float | None = None) -> World:
     """The world that runs a mesh. One of a single rank is this process alone, wherever it runs."""
     size = math.prod(mesh.values())
     if size == 1:
@@ -147,18 +149,18 @@ def world_for(mesh: Mapping[str, int]) -> World:
             f"the mesh ({axes}) has {size} ranks, but {cause}\n"
             f"start it with `mpirun -n {size}` or `torchrun --nproc-per-node {size}`"
         )
-    return world()
+    return world(timeout)
 
 
-def _open(transport: str, launch: Launch) -> World:
+def _open(transport: str, launch: Launch, timeout: float) -> World:
     if transport == "mpi":
-        opened = World(_native.World(), transport)
+        opened = World(_native.World(timeout), transport)
     else:
         from .transports_torch import Gloo
 
-        gloo = Gloo(launch.rank, launch.size, _native.default_timeout())
+        gloo = Gloo(launch.rank, launch.size, timeout)
         atexit.register(gloo.close)
-        opened = World(_native.World(launch.rank, launch.size, gloo), transport)
+        opened = World(_native.World(launch.rank, launch.size, gloo, timeout), transport)
     atexit.register(opened.native.leave)
     previous = sys.excepthook
 

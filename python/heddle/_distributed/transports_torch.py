@@ -13,6 +13,8 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import ProcessGroupGloo
+from torch.distributed.rendezvous import rendezvous
 
 from .._errors import DistributedError
 
@@ -37,15 +39,15 @@ class Gloo:
     """
 
     def __init__(self, rank: int, size: int, timeout: float) -> None:
-        limit = timedelta(seconds=timeout)
+        limit = timedelta(seconds=min(timeout, _NEVER.total_seconds()))
         try:
             if dist.is_initialized():
                 store = dist.distributed_c10d._get_default_store()
             else:
-                store, _, _ = next(dist.rendezvous("env://", rank, size, timeout=limit))
+                store, _, _ = next(rendezvous("env://", rank, size, timeout=limit))
             attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
             self._store = dist.PrefixStore(f"heddle/{attempt}", store)
-            self._group: Any = dist.ProcessGroupGloo(self._store, rank, size, limit)
+            self._group: Any = ProcessGroupGloo(self._store, rank, size, limit)
         except (RuntimeError, ValueError) as error:
             raise DistributedError(
                 f"rank {rank} of {size} could not reach the others within {timeout:g} s: "

@@ -17,10 +17,15 @@ extern "C" {
  * HeddleRanksFailed it is good only for leaving. */
 typedef struct HeddleWorld HeddleWorld;
 
+/** A timeout, the seconds for which a rank waits for another, for a program
+ * that has none of its own: HEDDLE_TIMEOUT, or 300. */
+HEDDLE_RUNTIME_API HeddleStatus heddleDefaultTimeout(double *seconds);
+
 /** Loads Open MPI, initializes it unless the program has, and waits for all
  * ranks. If one stays away for the timeout, the process ends with an error,
  * since MPI_Init cannot be left. */
-HEDDLE_RUNTIME_API HeddleStatus heddleWorldOpenMpi(HeddleWorld **world);
+HEDDLE_RUNTIME_API HeddleStatus heddleWorldOpenMpi(double timeout,
+                                                   HeddleWorld **world);
 
 /** Bytes to send to a rank, or to receive from it. */
 typedef struct HeddlePacket {
@@ -64,8 +69,8 @@ typedef struct HeddleTransport {
 
 /** Waits for all ranks. The context must last until the world is left. With a
  * size of 1 the functions may be NULL. */
-HEDDLE_RUNTIME_API HeddleStatus
-heddleWorldOpen(const HeddleTransport *transport, HeddleWorld **world);
+HEDDLE_RUNTIME_API HeddleStatus heddleWorldOpen(
+    const HeddleTransport *transport, double timeout, HeddleWorld **world);
 
 /** Ends this rank's part. Under MPI it waits until all ranks leave, and tells
  * those that come to meet that this one has ended. Then it finalizes MPI, if it
@@ -79,15 +84,11 @@ typedef struct HeddleWorldInfo {
   int32_t rank, size;
   /** Its number among the ranks on its machine. */
   int32_t localRank;
-  /** The seconds for which a rank waits for another. */
   double timeout;
 } HeddleWorldInfo;
 
 HEDDLE_RUNTIME_API HeddleWorldInfo
 heddleWorldDescribe(const HeddleWorld *world);
-
-/** The timeout that a world starts with: HEDDLE_TIMEOUT, or 300. */
-HEDDLE_RUNTIME_API HeddleStatus heddleDefaultTimeout(double *seconds);
 
 HEDDLE_RUNTIME_API HeddleStatus heddleWorldSetTimeout(HeddleWorld *world,
                                                       double seconds);

@@ -10,12 +10,31 @@ set_target_properties(MockCuda PROPERTIES
   CXX_VISIBILITY_PRESET default
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+# As that, under the names of both vendors.
+include(${PROJECT_SOURCE_DIR}/runtime/PythonPackages.cmake)
+find_path(HEDDLE_NCCL_INCLUDE_DIR nccl.h REQUIRED PATH_SUFFIXES nvidia/nccl/include)
+add_library(MockCollectives OBJECT MockNccl.cpp)
+target_include_directories(MockCollectives PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
+target_include_directories(MockCollectives SYSTEM PRIVATE
+  ${HEDDLE_NCCL_INCLUDE_DIR} ${HEDDLE_CUDA_INCLUDE_DIR})
+target_compile_options(MockCollectives PRIVATE -O0 -fno-sanitize=function)
+set_target_properties(MockCollectives PROPERTIES CXX_VISIBILITY_PRESET default)
+foreach(library IN ITEMS "Nccl;nccl;2" "Rccl;rccl;1")
+  list(POP_FRONT library name file version)
+  add_library(Mock${name} SHARED $<TARGET_OBJECTS:MockCollectives>)
+  set_target_properties(Mock${name} PROPERTIES
+    OUTPUT_NAME ${file}
+    SOVERSION ${version}
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${file})
+endforeach()
+
 add_library(StandInKernels MODULE StandInKernels.cpp)
 set_target_properties(StandInKernels PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(RuntimeTests
-  BundleTest.cpp CacheTest.cpp CudaTest.cpp FactsTest.cpp GpuPlanTest.cpp HostTest.cpp)
+  BundleTest.cpp CacheTest.cpp CudaTest.cpp FactsTest.cpp FlightsTest.cpp GpuPlanTest.cpp
+  HostTest.cpp RanksTest.cpp)
 add_dependencies(RuntimeTests StandInKernels)
 target_compile_definitions(RuntimeTests PRIVATE
   STAND_IN_KERNELS="$<TARGET_FILE:StandInKernels>"
@@ -23,7 +42,7 @@ target_compile_definitions(RuntimeTests PRIVATE
 target_include_directories(RuntimeTests SYSTEM PRIVATE ${HEDDLE_CUDA_INCLUDE_DIR})
 target_compile_options(RuntimeTests PRIVATE -O0)
 target_link_libraries(RuntimeTests PRIVATE
-  heddle_runtime HeddleImage MockCuda GTest::gtest_main ${HEDDLE_XXHASH})
+  heddle_runtime HeddleImage MockCuda MockNccl GTest::gtest_main ${HEDDLE_XXHASH})
 gtest_discover_tests(RuntimeTests TEST_PREFIX Runtime. DISCOVERY_MODE PRE_TEST)
 
 # test_bundle_tools.py runs the example. It also shows that the headers are plain C.
@@ -34,7 +53,6 @@ set_target_properties(run_bundle PROPERTIES LINKER_LANGUAGE CXX)
 
 # HIP is checked against each major version whose headers are at hand: those of
 # ROCM_PATH, Debian's, and the copy in Triton, which comes with PyTorch.
-include(${PROJECT_SOURCE_DIR}/runtime/PythonPackages.cmake)
 foreach(headers $ENV{ROCM_PATH}/include /usr/include
                 ${Python_SITEARCH}/triton/backends/amd/include)
   if(NOT EXISTS ${headers}/hip/hip_version.h)
@@ -57,10 +75,13 @@ foreach(headers $ENV{ROCM_PATH}/include /usr/include
     CXX_VISIBILITY_PRESET default
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/hip${major}/lib)
 
-  add_executable(Hip${major}Tests GpuPlanTest.cpp HipAbiTest.cpp HipTest.cpp)
+  add_executable(Hip${major}Tests FlightsTest.cpp GpuPlanTest.cpp HipAbiTest.cpp HipTest.cpp)
+  add_dependencies(Hip${major}Tests StandInKernels)
+  target_compile_definitions(Hip${major}Tests PRIVATE
+    STAND_IN_KERNELS="$<TARGET_FILE:StandInKernels>")
   target_include_directories(Hip${major}Tests PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
   target_compile_options(Hip${major}Tests PRIVATE -O0)
   target_link_libraries(Hip${major}Tests PRIVATE
-    heddle_runtime HeddleImage MockHip${major} GTest::gtest_main ${HEDDLE_XXHASH})
+    heddle_runtime HeddleImage MockHip${major} MockRccl GTest::gtest_main ${HEDDLE_XXHASH})
   gtest_discover_tests(Hip${major}Tests TEST_PREFIX Hip${major}. DISCOVERY_MODE PRE_TEST)
 endforeach()

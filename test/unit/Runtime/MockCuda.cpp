@@ -101,6 +101,7 @@ CUresult release(void *memory) {
 
 template <typename Handle>
 CUresult create(Handle *handle) {
+  std::scoped_lock lock(MockStreams::mutex);
   *handle = reinterpret_cast<Handle>(++lastHandle);
   return needContext();
 }
@@ -212,8 +213,8 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   return needContext();
 }
 
-CUresult cuEventQuery(CUevent) {
-  return mockCuda.hangs ? CUDA_ERROR_NOT_READY : finish(false);
+CUresult cuEventQuery(CUevent event) {
+  return streams.isStuck(event) ? CUDA_ERROR_NOT_READY : finish(false);
 }
 
 /// A launch takes a millisecond for each block.

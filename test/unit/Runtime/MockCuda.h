@@ -36,8 +36,6 @@ struct MockCuda {
   uint64_t cooperative, startsEarly;
   /// Launches are only counted, so that the host's share can be timed.
   uint64_t discards;
-  /// No event is ever reached.
-  uint64_t hangs;
 };
 
 extern "C" {

@@ -125,6 +125,7 @@ hipError_t release(void *memory, bool pinned) {
 
 template <typename Handle>
 hipError_t create(Handle *handle) {
+  std::scoped_lock lock(MockStreams::mutex);
   *handle = reinterpret_cast<Handle>(++lastHandle);
   ++mockHip.handles;
   return hipSuccess;
@@ -326,7 +327,7 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
 }
 
 hipError_t hipEventQuery(hipEvent_t event) {
-  return event ? finish(false) : require(false);
+  return streams.isStuck(event) ? hipErrorNotReady : finish(false);
 }
 
 /// A launch takes a millisecond for each block.

@@ -33,6 +33,13 @@ struct MockStreams {
   void record(const void *event, const void *stream) {
     std::scoped_lock lock(mutex);
     events[event] = {seen[stream], isCapturing(stream)};
+    if (stuckStreams.contains(stream))
+      stuckEvents.insert(event);
+  }
+
+  bool isStuck(const void *event) const {
+    std::scoped_lock lock(mutex);
+    return stuckEvents.contains(event);
   }
 
   /// A capture must not depend on work outside it.
@@ -94,6 +101,8 @@ struct MockStreams {
   std::map<const void *, Launches> seen;
   std::map<const void *, std::pair<Launches, bool>> events;
   std::set<const void *> capturing;
+  /// Those whose work never ends, and the events that follow it.
+  std::set<const void *> stuckStreams, stuckEvents;
   Launches captured = 0;
   Work building;
   /// Those that have not been destroyed, and counts of calls.

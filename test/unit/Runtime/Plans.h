@@ -31,6 +31,16 @@ inline std::string seal(std::string bytes) {
   return bytes;
 }
 
+inline std::string pack(const bundle::PlanT &plan, bundle::Format version) {
+  flatbuffers::FlatBufferBuilder builder;
+  bundle::FinishPlanBuffer(builder, bundle::Plan::Pack(builder, &plan));
+  bundle::Header header(uint64_t(bundle::Format::Magic), uint64_t(version), 0,
+                        builder.GetSize(), 0, 0, 0);
+  return seal(std::string(reinterpret_cast<char *>(&header), sizeof header)
+                  .append(reinterpret_cast<char *>(builder.GetBufferPointer()),
+                          builder.GetSize()));
+}
+
 /// Null if the runtime refuses it.
 inline Bundle read(const std::string &bytes) {
   HeddleBundle *bundle = nullptr;
@@ -105,14 +115,7 @@ struct Diamond : bundle::PlanT {
     kernels.clear();
     kernels.emplace_back(new bundle::KernelT)
         ->image.assign(code.begin(), code.end());
-    flatbuffers::FlatBufferBuilder builder;
-    bundle::FinishPlanBuffer(builder, bundle::Plan::Pack(builder, this));
-    bundle::Header header(uint64_t(bundle::Format::Magic), 1, 0,
-                          builder.GetSize(), 0, 0, 0);
-    return seal(
-        std::string(reinterpret_cast<char *>(&header), sizeof header)
-            .append(reinterpret_cast<char *>(builder.GetBufferPointer()),
-                    builder.GetSize()));
+    return pack(*this, bundle::Format::Version);
   }
 
   Image image;
