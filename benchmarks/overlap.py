@@ -1,10 +1,11 @@
 """How much of a tensor-parallel block's communication hides behind its computation.
 
-Two CPU ranks talk through Gloo in a network namespace of their own, whose loopback device `tc`
+Two CPU ranks talk over TCP in a network namespace of their own, whose loopback device `tc`
 slows down. They take turns at a training step with overlap, at one without, and at the step's
 collectives alone. What the first saves on the second, over the third, is the share that is hidden.
 """
 
+import importlib.util
 import json
 import os
 import shutil
@@ -30,6 +31,17 @@ SLOW_LINK = (
     f"tc qdisc add dev lo root tbf rate {2 * GIGABITS}gbit burst 256kb latency 1s"
 )
 UNSHARE = ("unshare", "--map-root-user", "--net", "sh", "-c")
+LAUNCHERS = {
+    "MPI": (
+        f"mpirun --allow-run-as-root --oversubscribe --bind-to none -n {RANKS} --mca pml ob1 "
+        "--mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
+    ).split(),
+    "Gloo": [
+        sys.executable,
+        *("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--no-python"),
+        f"--nproc-per-node={RANKS}",
+    ],
+}
 
 
 def make_weights(sizes: Sizes, mesh: hd.Mesh) -> list[dict[str, Any]]:
@@ -73,9 +85,6 @@ def make_step(sizes: Sizes, mesh: hd.Mesh, x: Any, overlap: bool) -> Callable[[]
 
 
 def race(sizes: Sizes, rounds: int) -> list[float]:
-    import torch
-    import torch.distributed as dist
-
     mesh = hd.Mesh(tp=RANKS)
     x = np.random.default_rng(1).standard_normal(sizes[:3], np.float32)
     steps = [make_step(sizes, mesh, x, overlap) for overlap in (True, False)]
@@ -83,31 +92,30 @@ def race(sizes: Sizes, rounds: int) -> list[float]:
         ours, theirs = (step() for step in steps)
         if not np.abs(ours - theirs).max() <= 1e-4 * np.abs(theirs).max():
             raise WrongResult("overlap changes the result")
-    zeros = torch.zeros(x.shape)
 
-    def communicate() -> None:
+    def sum_four_times(x: Any) -> Any:
         for _ in range(4):
-            dist.all_reduce(zeros)
+            x = hd.all_reduce(x, "tp")
+        return x
+
+    communicate = hd.graph(hd.shard_map(sum_four_times, [None], None), mesh=mesh)
 
     def timer(work: Callable[[], Any]) -> Timer:
         def seconds() -> float:
-            dist.barrier()
+            mesh.barrier()
             start = time.perf_counter()
             work()
-            dist.barrier()
+            mesh.barrier()
             return time.perf_counter() - start
 
         return seconds
 
-    return interleave(*map(timer, (*steps, communicate)), rounds=rounds)
+    return interleave(*map(timer, (*steps, lambda: communicate(x))), rounds=rounds)
 
 
 def serve(path: str, mode: str) -> None:
-    import torch.distributed as dist
-
-    dist.init_process_group("gloo")
     times = race(TINY, 1) if mode == "dry" else race(CASES[-1], 21)
-    if dist.get_rank() == 0:
+    if hd.Mesh(tp=RANKS).rank() == 0:
         Path(path).write_text(json.dumps(times))
 
 
@@ -117,31 +125,40 @@ def can_slow_a_link() -> bool:
     )
 
 
-def run(is_dry: bool) -> Iterator[Result]:
-    import torch  # noqa: F401
-
-    step = Result(f"Tensor-parallel block at {GIGABITS} Gb/s, 2 ranks", "no overlap", None, "ms")
-    hidden = Result("Its communication that is hidden", "all of it", 0.5, "ms")
-    if cpu_threads() < RANKS and not is_dry:
-        yield hidden.skipped("needs a core for each rank")
-        return
-    if not can_slow_a_link():
-        yield hidden.skipped("needs ip, tc, and the right to make a network namespace")
-        return
-    launcher = f"--standalone --local-addr 127.0.0.1 --nproc-per-node {RANKS}".split()
+def launch(transport: str, is_dry: bool) -> list[float]:
     settings = {"OMP_NUM_THREADS": "1", "HEDDLE_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "times.json")
-        program = __file__, path, "dry" if is_dry else "timed"
-        ranks = sys.executable, "-m", "torch.distributed.run", *launcher, *program
-        command = *UNSHARE, f'{SLOW_LINK} && exec "$@"', "sh", *ranks
+        program = sys.executable, __file__, path, "dry" if is_dry else "timed"
+        command = *UNSHARE, f'{SLOW_LINK} && exec "$@"', "sh", *LAUNCHERS[transport], *program
         subprocess.run(command, env=os.environ | settings, check=True, timeout=1200)
-        overlapped, blocking, alone = (1e3 * each for each in json.loads(path.read_text()))
-    step.ours, step.theirs, step.ratio = overlapped, blocking, blocking / overlapped
-    yield step
-    hidden.ours, hidden.theirs = blocking - overlapped, alone
-    hidden.ratio = hidden.ours / alone
-    yield hidden
+        return [1e3 * each for each in json.loads(path.read_text())]
+
+
+def find_obstacle(transport: str, is_dry: bool) -> str | None:
+    if cpu_threads() < RANKS and not is_dry:
+        return "needs a core for each rank"
+    if not can_slow_a_link():
+        return "needs ip, tc, and the right to make a network namespace"
+    if transport == "MPI":
+        return None if shutil.which("mpirun") else "needs Open MPI"
+    return None if importlib.util.find_spec("torch") else "needs torch"
+
+
+def run(is_dry: bool) -> Iterator[Result]:
+    for transport in ["MPI"] if is_dry else LAUNCHERS:
+        link = f"{transport} at {GIGABITS} Gb/s"
+        step = Result(f"Tensor-parallel block, {link}", "no overlap", None, "ms")
+        hidden = Result(f"Hidden communication, {link}", "all of it", 0.5, "ms")
+        if obstacle := find_obstacle(transport, is_dry):
+            yield hidden.skipped(obstacle)
+            continue
+        overlapped, blocking, alone = launch(transport, is_dry)
+        step.ours, step.theirs, step.ratio = overlapped, blocking, blocking / overlapped
+        yield step
+        hidden.ours, hidden.theirs = blocking - overlapped, alone
+        hidden.ratio = hidden.ours / alone
+        yield hidden
 
 
 if __name__ == "__main__":

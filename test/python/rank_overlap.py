@@ -20,7 +20,7 @@ def whole(x):
 
 
 def is_chunked(compiled):
-    return "chunk" in compiled.ir("plan")
+    return any(each.chunks > 1 for each in compiled.collectives)
 
 
 def check_a_product_is_summed_in_chunks():

@@ -2,6 +2,7 @@ target_sources(HeddleCompiler PRIVATE
   AssignStages.cpp
   BucketCollectives.cpp
   ChunkContractions.cpp
+  Chunks.cpp
   DeferWork.cpp
   Factors.cpp
   HoistCollectives.cpp

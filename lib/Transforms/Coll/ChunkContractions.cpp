@@ -1,6 +1,6 @@
 //===- ChunkContractions.cpp - Overlap a product with its collective ------===//
 
-#include "../Graph/TensorBuilder.h"
+#include "Chunks.h"
 #include "Traffic.h"
 
 #include "heddle/Transforms/Coll/Passes.h"
@@ -15,7 +15,6 @@ using namespace mlir;
 namespace heddle::coll {
 
 using graph::ContractOp;
-using graph::Expr;
 using graph::getShape;
 using graph::Rule;
 using graph::RuleOpInterface;
@@ -30,74 +29,6 @@ constexpr double kMinDepth = 128;
 /// How many ops may lie between a product and its collective.
 constexpr size_t kReach = 96;
 
-namespace {
-/// The elements from `offset` on along one dimension.
-struct Chunk {
-  int64_t offset, extent;
-};
-} // namespace
-
-static SmallVector<Chunk> divide(int64_t extent, int64_t count, int64_t unit) {
-  SmallVector<Chunk> chunks;
-  auto getBorder = [&](int64_t index) {
-    return index == count ? extent
-                          : (extent / count * index + unit / 2) / unit * unit;
-  };
-  for (int64_t index : llvm::seq(count))
-    chunks.push_back(
-        {getBorder(index), getBorder(index + 1) - getBorder(index)});
-  return chunks;
-}
-
-static graph::TensorType withExtent(Value tensor, unsigned dim,
-                                    const Size &extent) {
-  Sizes shape(getShape(tensor));
-  shape[dim] = extent;
-  return graph::TensorType::get(shape, graph::getElement(tensor));
-}
-
-static Value slice(TensorBuilder &b, Value tensor, unsigned dim, Chunk chunk) {
-  Sizes indices = graph::getCoordinates(getShape(tensor).size());
-  indices[dim] = indices[dim] + chunk.offset;
-  return b.view(tensor, withExtent(tensor, dim, chunk.extent).getShape(),
-                indices);
-}
-
-/// Selects each element from its chunk. A sum of the pads would lose -0.
-static Value join(TensorBuilder &b, ArrayRef<Value> pieces, unsigned dim,
-                  ArrayRef<Chunk> chunks) {
-  Sizes shape(getShape(pieces[0])), low(shape.size());
-  shape[dim] = chunks.back().offset + chunks.back().extent;
-  SmallVector<Value> inputs;
-  for (auto [piece, chunk] : llvm::zip(pieces, chunks)) {
-    low[dim] = chunk.offset;
-    inputs.push_back(b.pad(piece, shape, low));
-  }
-  inputs.push_back(b.index(shape, Size::coordinate(dim)));
-  return b.map("join chunks", inputs, [&](ArrayRef<Expr> x) {
-    Expr element = x[0];
-    for (size_t index : llvm::seq<size_t>(1, chunks.size()))
-      element = select(x.back() < chunks[index].offset, element, x[index]);
-    return element;
-  });
-}
-
-/// A copy of `op` that takes `operands`, and gives a `type`.
-static Value redo(TensorBuilder &b, Operation *op, ValueRange operands,
-                  graph::TensorType type) {
-  Operation *copy = b.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(type);
-  return copy->getResult(0);
-}
-
-/// Applies a map of one tensor to another, of any shape.
-static Value reapply(TensorBuilder &b, Operation *map, Value tensor) {
-  return redo(b, map, tensor,
-              graph::TensorType::get(getShape(tensor),
-                                     graph::getElement(map->getResult(0))));
-}
-
 /// The dimension of an operand that is the result's `dim`.
 static std::optional<unsigned> findDim(const Rule &rule, unsigned operand,
                                        unsigned dim) {
@@ -106,29 +37,6 @@ static std::optional<unsigned> findDim(const Rule &rule, unsigned operand,
   if (rule.result[dim] == Rule::kWhole || found == factors.end())
     return std::nullopt;
   return found - factors.begin();
-}
-
-static StartOpInterface startChunk(TensorBuilder &b, StartOpInterface model,
-                                   Value input, Type output, size_t index,
-                                   size_t count) {
-  StartOpInterface start = startLike(b, model, input, output);
-  start->setAttr(kChunkAttr,
-                 b.getDenseI32ArrayAttr({static_cast<int32_t>(index),
-                                         static_cast<int32_t>(count)}));
-  return start;
-}
-
-/// Puts the joined results of `starts` in place of that of `whole`.
-static SmallVector<Value> replace(StartOpInterface whole,
-                                  ArrayRef<StartOpInterface> starts,
-                                  unsigned dim, ArrayRef<Chunk> chunks) {
-  TensorBuilder b(whole.getDone());
-  auto pieces = llvm::map_to_vector(starts, [&](StartOpInterface start) {
-    return Value(DoneOp::create(b, start->getResult(0)).getResult(0));
-  });
-  whole.getDone()->getResult(0).replaceAllUsesWith(
-      join(b, pieces, dim, chunks));
-  return pieces;
 }
 
 namespace {

@@ -51,3 +51,41 @@ func.func @a_send_stays(%x: !w) -> !w attributes {coll.mesh = #mesh} {
   coll.done %sent : <>
   return %1 : !w
 }
+
+// The first gradient's chain moves up once a window of others has followed it.
+// CHECK-LABEL: @a_chain_follows_its_first_link
+// CHECK: %[[FIRST:.+]] = coll.all_reduce
+// CHECK-COUNT-4: coll.all_reduce
+// CHECK-NEXT: %[[SUM:.+]] = coll.done %[[FIRST]]
+// CHECK-NEXT: coll.transfer(%[[SUM]])
+// CHECK-NEXT: graph.contract
+func.func @a_chain_follows_its_first_link(%g0: !w) -> (!w, !w, !w, !w, !w, !w)
+    attributes {coll.mesh = #mesh} {
+  %g1 = graph.contract %g0, %g0 : (!w, !w) -> !w
+  %g2 = graph.contract %g1, %g0 : (!w, !w) -> !w
+  %g3 = graph.contract %g2, %g0 : (!w, !w) -> !w
+  %g4 = graph.contract %g3, %g0 : (!w, !w) -> !w
+  %g5 = graph.contract %g4, %g0 : (!w, !w) -> !w
+  %g6 = graph.contract %g5, %g0 : (!w, !w) -> !w
+  %s1.p = coll.all_reduce (%g1) over ["dp"] : (!w) -> !coll.pending<!w>
+  %s1 = coll.done %s1.p : <!w>
+  %h1.p = coll.transfer (%s1) over [] from "device" to "host" : (!w) -> !coll.pending<!w>
+  %h1 = coll.done %h1.p : <!w>
+  %s2.p = coll.all_reduce (%g2) over ["dp"] : (!w) -> !coll.pending<!w>
+  %s2 = coll.done %s2.p : <!w>
+  %h2.p = coll.transfer (%s2) over [] from "device" to "host" : (!w) -> !coll.pending<!w>
+  %h2 = coll.done %h2.p : <!w>
+  %s3.p = coll.all_reduce (%g3) over ["dp"] : (!w) -> !coll.pending<!w>
+  %s3 = coll.done %s3.p : <!w>
+  %h3.p = coll.transfer (%s3) over [] from "device" to "host" : (!w) -> !coll.pending<!w>
+  %h3 = coll.done %h3.p : <!w>
+  %s4.p = coll.all_reduce (%g4) over ["dp"] : (!w) -> !coll.pending<!w>
+  %s4 = coll.done %s4.p : <!w>
+  %h4.p = coll.transfer (%s4) over [] from "device" to "host" : (!w) -> !coll.pending<!w>
+  %h4 = coll.done %h4.p : <!w>
+  %s5.p = coll.all_reduce (%g5) over ["dp"] : (!w) -> !coll.pending<!w>
+  %s5 = coll.done %s5.p : <!w>
+  %h5.p = coll.transfer (%s5) over [] from "device" to "host" : (!w) -> !coll.pending<!w>
+  %h5 = coll.done %h5.p : <!w>
+  return %h1, %h2, %h3, %h4, %h5, %g6 : !w, !w, !w, !w, !w, !w
+}
