@@ -117,14 +117,11 @@ def training_seconds(model: torch.nn.Module, ids: torch.Tensor, overlaps: bool, 
 
 def training_rows(machine: Machine) -> Iterator[Result]:
     ways = {
-        "": (False, hd.optim.Budget(), None),
-        ", overlapped": (True, hd.optim.Budget(buffers=3 << 30), None),
-        ", half streamed": (True, hd.optim.Budget(streamed=6 << 30, buffers=2 << 30), 0.75),
+        "": (False, hd.optim.Budget()),
+        ", overlapped": (True, hd.optim.Budget(buffers=3 << 30)),
+        ", half streamed": (True, hd.optim.Budget(streamed=6 << 30, buffers=2 << 30)),
     }
-    rows = [
-        Result(f"1B training, state on the host{way}", "resident", goal, "ms")
-        for way, (_, _, goal) in ways.items()
-    ]
+    rows = [Result(f"1B training, state on the host{way}", "resident", 0.75, "ms") for way in ways]
     if machine.lack:
         yield from (row.skipped(machine.lack) for row in rows)
         return
@@ -136,7 +133,7 @@ def training_rows(machine: Machine) -> Iterator[Result]:
         ids = torch.randint(settings["vocab_size"], machine.sizes(*BATCH))
     model.to(machine.dtype)
     resident = 1e3 * training_seconds(model, ids, False)
-    for row, (overlaps, budget, _) in zip(rows, ways.values(), strict=True):
+    for row, (overlaps, budget) in zip(rows, ways.values(), strict=True):
         row.ours = 1e3 * training_seconds(model, ids, overlaps, offload="host", budget=budget)
         row.theirs, row.ratio = resident, resident / row.ours
         yield row
