@@ -81,12 +81,12 @@ void Lane::serve() {
 }
 
 void Backoff::pause() const {
-  // A lane that spins takes its core from the kernels that it runs beside.
   Clock::duration waited = Clock::now() - since;
-  if (waited < (isLane ? 20us : 1ms))
-    return std::this_thread::yield();
-  std::this_thread::sleep_for(
-      std::clamp<Clock::duration>(waited / 16, 50us, 1ms));
+  // A lane that spins takes its core from the kernels that it runs beside.
+  // Yielding instead would forfeit a whole time slice on a busy machine.
+  if (waited >= (isLane ? 20us : 200us))
+    std::this_thread::sleep_for(
+        std::clamp<Clock::duration>(waited / 16, 50us, 1ms));
 }
 
 } // namespace heddle::runtime

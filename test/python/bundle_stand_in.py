@@ -38,3 +38,15 @@ def test_other_devices_are_refused(bundle):
         bundle.run(on("cuda:2"))
     with pytest.raises(hd.LaunchError, match="'total' is on cpu, but argument 'x' is on cuda:0"):
         bundle.run([on("cuda:0")[0], *inputs(64)[1:]])
+
+
+def test_what_is_kept_away_stays_in_host_memory(tmp_path):
+    @hd.graph
+    def fetch(kept, x):
+        return hd.shard(kept, memory="device"), hd.shard(x, memory=str(tmp_path))
+
+    kept, x = np.arange(3_000_000, dtype=np.float32), np.arange(7, dtype=np.float32)
+    fetched, stored = fetch(hd.shard(kept, memory="host"), hd.asarray(x, device="cuda:0"))
+    assert fetched.device == "cuda:0"
+    assert np.array_equal(fetched.numpy(), kept)
+    assert np.array_equal(stored.local, x)

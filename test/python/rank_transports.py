@@ -1,11 +1,13 @@
 """What every rank checks of the world and of compiled collectives. See test_transports.py."""
 
 import json
+import os
 import time
 
 import ml_dtypes
 import numpy as np
 import pytest
+import ranks
 
 import heddle as hd
 from heddle._distributed import transports
@@ -23,6 +25,17 @@ def on_rows(body):
     """A graph that gives `body` each rank's row, and stacks what it returns."""
     mapped = hd.shard_map(lambda x: body(x[0])[None], [("x", ...)], ("x", ...), mesh=mesh)
     return hd.graph(mapped, mesh=mesh)
+
+
+def check_shares_out_the_cores():
+    if "HEDDLE_NUM_THREADS" in os.environ:
+        raise ranks.Skip("HEDDLE_NUM_THREADS overrides the share")
+    x = values(1 << 20)
+    compiled = hd.graph(lambda x: x + 1).compile(x, target="cpu")
+    before = set(os.listdir("/proc/self/task"))
+    compiled(x)
+    started = set(os.listdir("/proc/self/task")) - before
+    assert 1 + len(started) <= max(len(os.sched_getaffinity(0)) // SIZE, 1)
 
 
 def check_gathers_bytes_of_any_length():

@@ -1,5 +1,6 @@
 """Arrays in a directory: their I/O, their cost in host memory, and their errors."""
 
+import json
 import os
 import resource
 from pathlib import Path
@@ -70,3 +71,39 @@ def test_an_unusable_directory_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(hd.FileError, match=r"keep values in the directory .*file/x: Not a dir"):
         _memories.empty([1], np.uint8, tmp_path / "file" / "x")
+
+
+@hd.graph
+def decay(state, x):
+    state[...] = state * 0.5 + hd.sum(x)
+
+
+def test_a_graph_streams_a_large_value_beside_its_launches(tmp_path):
+    state, x = hd.shard(np.ones(1 << 26, np.float32), memory=str(tmp_path)), np.ones(4, np.float32)
+    compiled = decay.compile(state, x, target="cpu")
+    before = resident_bytes()
+    compiled.trace(tmp_path / "trace", state, x)
+    assert resident_bytes() - before < state.local.nbytes / 3
+    assert (_memories.read(state.local[-5_000_000:]) == 4.5).all()
+
+    events = json.loads((tmp_path / "trace").read_text())["traceEvents"]
+    tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    steps = {e["args"]["step"]: e for e in events if e["ph"] == "X"}
+    reads = [e for e in steps.values() if tracks[e["tid"]].startswith(f"transfer from {tmp_path}")]
+    assert sum(e["args"]["bytes"] for e in reads) == state.local.nbytes
+    flights = [range(e["args"].get("waits for step", at), at) for at, e in steps.items()]
+    assert any("kernel" in steps[at]["args"] for flight in flights for at in flight)
+
+
+def test_a_graph_that_finds_no_room_changes_nothing(tmp_path):
+    (tmp_path / "file").touch()
+
+    @hd.graph
+    def step(total, x):
+        total[...] = total + 1
+        return hd.shard(x * 2, memory=str(tmp_path / "file"))
+
+    total = np.zeros(4, np.float32)
+    with pytest.raises(hd.FileError, match="cannot keep values in the directory"):
+        step(total, np.ones(4, np.float32))
+    assert not total.any()

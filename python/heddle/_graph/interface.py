@@ -28,7 +28,18 @@ def exemplar(inputs: Tree, leaves: Sequence[Any]) -> Any:
     if type(first) is not Array and not isinstance(first, Sharded):
         return first
     pairs = zip(leaves, inputs.are_weights(), strict=False)
-    return next((x for x, is_weight in pairs if is_tensor(x) and not is_weight), first)
+    tensors = [x for x, is_weight in pairs if is_tensor(x) and not is_weight]
+    if tensors and isinstance(tensors[0], Sharded) and tensors[0].memory:
+        # What is kept on the host or on disk may never have been on the GPU that the rest are on.
+        return next(filter(_is_on_gpu, tensors), tensors[0])
+    return tensors[0] if tensors else first
+
+
+def _is_on_gpu(x: Any) -> bool:
+    array = x._like if isinstance(x, Sharded) else x
+    if is_torch(array):
+        return bool(array.device.type != "cpu")
+    return isinstance(array, Array) and not array._device.is_host
 
 
 class Window(NamedTuple):

@@ -90,9 +90,15 @@ struct Flights : testing::TestWithParam<const char *> {
     std::vector<Loaded> plans;
     Post().run(heddleBundleDescribePlaces(opened.get())->size,
                [&](int rank, HeddleWorld *world) {
-                 heddleWorldSetTimeout(world, timeout);
                  Loaded plan = load(join(moves.bytes(), world));
                  ASSERT_TRUE(plan) << heddleLastError();
+                 // A short timeout must not count the time that loading takes.
+                 void *nothing = nullptr;
+                 std::vector<size_t> sizes(heddleWorldDescribe(world).size);
+                 heddleWorldGather(world, "all to load", "", 0, &nothing,
+                                   sizes.data());
+                 std::free(nothing);
+                 heddleWorldSetTimeout(world, timeout);
                  body(rank, plan);
                  std::scoped_lock lock(MockStreams::mutex);
                  plans.push_back(std::move(plan));
@@ -142,20 +148,26 @@ TEST_P(Flights, MoveRows) {
     moves.start(Permute, {0}, {0}, {5}, {0, 2, 1});
     for (int step : {3, 0, 4, 2, 1})
       moves.wait(step);
+    // HIP clears only what it has allocated.
+    void *memory = nullptr;
+    heddleAllocate(device(gpuKind), 9 * sizeof(int32_t) * n, &memory);
     onRanks(moves, [&](int rank, const Loaded &plan) {
       size_t size = 3L * n;
       auto given = [&](int by) { return count(by + 1, size); };
-      Ints x = given(rank), all(3 * size), sum(n), swapped(size),
-           passed(size, 7), kept(size);
+      Ints x = given(rank), all(3 * size), sum(n), swapped(size), kept(size);
+      std::span passed(static_cast<int32_t *>(memory) + rank * size, size);
+      std::ranges::fill(passed, 7);
       ASSERT_RUNS(plan, x, all, sum, swapped, passed, kept);
       for (int other = 0; other < 3; ++other) {
         EXPECT_EQ(row(all, other, 3 * n), given(other));
         EXPECT_EQ(row(swapped, other, n), row(given(other), rank, n));
       }
       EXPECT_EQ(sum, row(given(0) + given(1) + given(2), rank, n));
-      EXPECT_EQ(passed, rank == 1 ? Ints(size) : given(rank ? 0 : 1));
+      EXPECT_EQ(Ints(passed.begin(), passed.end()),
+                rank == 1 ? Ints(size) : given(rank ? 0 : 1));
       EXPECT_EQ(kept, given((3 - rank) % 3));
     });
+    heddleFree(device(gpuKind), memory);
   }
 }
 
