@@ -1,6 +1,6 @@
 """A Llama block's training step on two CPU ranks, against PyTorch's DTensor version of it.
 
-Both run in the same two processes, on one thread each, over the same Gloo group. Both start from
+Both run in the same two processes, on one thread each, and both over Gloo. Both start from
 the same weights, and take turns at steps of forward, backward and plain SGD.
 """
 
@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from measure import Result, WrongResult, cpu_threads, interleave
+from measure import Result, WrongResult, interleave
 
 RANKS = 2
 RATE = 1e-2
@@ -30,7 +30,6 @@ class Sizes(NamedTuple):
 
 
 CASES = [Sizes(4, 128, 512, 8, 4, 1408), Sizes(2, 512, 1024, 16, 4, 2816)]
-TINY = Sizes(2, 8, 32, 4, 2, 48)
 
 
 def torch_block(sizes: Sizes) -> Any:
@@ -159,37 +158,40 @@ def race(sizes: Sizes, rounds: int) -> list[float]:
     return interleave(*map(timer, steps), rounds=rounds)
 
 
-def serve(path: str, mode: str) -> None:
+def serve(path: str, request: str) -> None:
     import torch.distributed as dist
 
     dist.init_process_group("gloo")
-    times = [race(TINY, 1)] if mode == "dry" else [race(sizes, 15) for sizes in CASES]
+    cases, rounds = json.loads(request)
+    times = [race(Sizes(*sizes), rounds) for sizes in cases]
     if dist.get_rank() == 0:
         Path(path).write_text(json.dumps(times))
+
+
+def timed(cases: list[Sizes], rounds: int) -> list[list[float]]:
+    """Starts the ranks. For each case it gives the seconds of Heddle's step and of PyTorch's."""
+    launcher = f"--standalone --local-addr 127.0.0.1 --nproc-per-node {RANKS}".split()
+    settings = {"OMP_NUM_THREADS": "1", "HEDDLE_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "times.json")
+        program = __file__, path, json.dumps([cases, rounds])
+        command = sys.executable, "-m", "torch.distributed.run", *launcher, *program
+        subprocess.run(command, env=os.environ | settings, check=True, timeout=1200)
+        return json.loads(path.read_text())
 
 
 def run(is_dry: bool) -> Iterator[Result]:
     import torch  # noqa: F401
 
-    def row(sizes: Sizes) -> Result:
-        work = f"Tensor-parallel block, {sizes.batch}x{sizes.sequence}x{sizes.width}, 2 ranks"
-        return Result(work, "DTensor", 1.0, "ms")
-
-    if cpu_threads() < RANKS and not is_dry:
-        yield row(CASES[0]).skipped("needs a core for each rank")
+    names = (f"{each.batch}x{each.sequence}x{each.width}" for each in CASES)
+    rows = [Result(f"Tensor-parallel block {x}, 2 ranks", "DTensor", 1.0, "ms") for x in names]
+    if is_dry or len(os.sched_getaffinity(0)) < RANKS:
+        reason = "a dry run starts no ranks" if is_dry else "needs a core for each rank"
+        yield from (row.skipped(reason) for row in rows)
         return
-    launcher = f"--standalone --local-addr 127.0.0.1 --nproc-per-node {RANKS}".split()
-    settings = {"OMP_NUM_THREADS": "1", "HEDDLE_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "times.json")
-        program = __file__, path, "dry" if is_dry else "timed"
-        command = sys.executable, "-m", "torch.distributed.run", *launcher, *program
-        subprocess.run(command, env=os.environ | settings, check=True, timeout=1200)
-        times = json.loads(path.read_text())
-    for sizes, (ours, theirs) in zip([TINY] if is_dry else CASES, times, strict=True):
-        result = row(sizes)
-        result.ours, result.theirs, result.ratio = 1e3 * ours, 1e3 * theirs, theirs / ours
-        yield result
+    for row, (ours, theirs) in zip(rows, timed(CASES, rounds=15), strict=True):
+        row.ours, row.theirs, row.ratio = 1e3 * ours, 1e3 * theirs, theirs / ours
+        yield row
 
 
 if __name__ == "__main__":

@@ -56,7 +56,9 @@ def check_a_quantized_mlp_whose_shards_would_cut_a_group():
 
 def check_quantized_linear_follows_its_operands():
     mesh, x, bias = line("a"), normal(7, 80), normal(11)
-    for w in (hd.quantize(normal(11, 80), *how) for how in ((hd.nf4, 16), (hd.int8, None))):
+    for w in (
+        hd.quantize(normal(11, 80), *how) for how in ((hd.float4_e2m1fn, 16), (hd.int8, None))
+    ):
         for x_dims, w_dims in (("a", None), ()), ((), ("a", None)), ((None, "a"), (None, "a")):
             placed = hd.shard(x, *x_dims, mesh=mesh), hd.shard(w, *w_dims, mesh=mesh), bias
             assert_matches(hd.ops.linear, F.linear, (x, w, bias), mesh, placed)
@@ -150,3 +152,14 @@ def check_a_block_on_two_axes():
 
         mesh = square(other, "tp")
         assert_matches(block, lambda x, layer: plain.block(x, layer, 4), (x, layer), mesh)
+
+
+def check_the_kernels_of_a_gpu():
+    """Its codes lie in another order, in words of 128, and few tokens make it split K."""
+    mesh, x = line("tp"), normal(3, 4224)
+    with hd.target("sim:sm_90"):
+        w = hd.quantize(normal(40, 4224), hd.int4, group=32).to("cpu")
+        assert_matches(
+            hd.ops.linear, F.linear, (x, w), mesh, (x, parallel.row_weight(w, mesh=mesh))
+        )
+        assert_ring(40, True, 0.25)

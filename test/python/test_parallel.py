@@ -8,6 +8,7 @@ import pytest
 import ranks
 import torch
 from layers_support import assert_close, assert_matches, matrices, normal
+from training_support import train_gpt
 
 import heddle as hd
 from heddle import parallel
@@ -19,6 +20,13 @@ test_further = ranks.tests("rank_layers_further", [], thorough=EVERY_LAUNCH)
 
 BATCH, LENGTH, WIDTH, HEADS = 4, 16, 64, 8
 ACTIVATIONS = BATCH * LENGTH * WIDTH * 4
+
+
+@pytest.fixture(autouse=True)
+def _only_plans(request, monkeypatch):
+    """Collectives are known before any kernel is compiled, which takes most of the time."""
+    if not request.node.get_closest_marker("thorough"):
+        monkeypatch.setattr("heddle._graph.compiled.compile_bundle", lambda *_: b"")
 
 
 def layer_weights(key_heads=4):
@@ -129,6 +137,28 @@ def test_zero_moves_as_much_as_data_parallelism(stage, expected):
     w, momentum = (parallel.spread(whole) if x else whole for x in (stage == 3, stage > 0))
     found = collectives(step, mesh, w, momentum, hd.shard(spec(8, 64), "dp", None, mesh=mesh))
     assert sorted((x.kind, x.bytes / whole.nbytes) for x in found) == sorted(expected.items())
+
+
+def test_zero_3_plans_for_a_share_of_the_state_and_a_few_layers():
+    args = train_gpt.parse_arguments(
+        ["--report", "--dp=8", "--zero=3", "--layers=16", "--width=512"]
+    )
+    mesh = train_gpt.mesh_of(args)
+    params = train_gpt.placed_weights(args, mesh)
+    given = params, train_gpt.optimizer_state(params, args), spec(8, 3, dtype=hd.int64), 1, 0.01
+    (memory,) = train_gpt.make_step(args, mesh).compile(*given, target="cpu").memory
+    weights = sum(x.nbytes for x in torch.utils._pytree.tree_leaves(params))
+    # A share of the weights, gradients and moments; and two layers' whole weights and gradients.
+    assert 4 * weights / 8 < memory.peak < 1.1 * 4 * weights / 8 + 4 * weights / 16
+
+
+@pytest.mark.thorough
+def test_the_two_sides_of_the_benchmark_agree(monkeypatch):
+    monkeypatch.syspath_prepend(ranks.HERE.parents[1] / "benchmarks")
+    from tensor_parallel import Sizes, timed
+
+    [(ours, theirs)] = timed([Sizes(2, 8, 32, 4, 2, 48)], rounds=1)
+    assert ours > 0 < theirs
 
 
 def test_spread_adds_to_a_placement_where_the_shards_are_most_even():

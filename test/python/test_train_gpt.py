@@ -41,8 +41,8 @@ def test_one_rank_trains_as_pytorch_does_and_resumes_bit_for_bit(tmp_path, capsy
 @pytest.mark.parametrize(
     ("launcher", "size", "flags"),
     [
-        ("torchrun", 2, "--dp 2 --zero 3"),
-        pytest.param("mpirun", 4, "--tp 2 --pp 2 --micro-batches 2", marks=pytest.mark.thorough),
+        ("mpirun", 2, "--dp 2 --zero 3"),
+        pytest.param("torchrun", 4, "--tp 2 --pp 2 --micro-batches 2", marks=pytest.mark.thorough),
     ],
 )
 def test_under_a_launcher(tmp_path, launcher, size, flags):
