@@ -230,6 +230,7 @@ def train(args, mesh, specs, step_graph, target):
 
     params = initial_values(specs[0], np.random.default_rng(args.seed), device)
     state = {"params": params, "optimizer": optimizer_state(params, args), "losses": []}
+    state["heads"] = args.heads  # No shape tells it.
     with contextlib.ExitStack() as stack:
         saves, done = None, 0
         if args.checkpoint:
@@ -237,6 +238,8 @@ def train(args, mesh, specs, step_graph, target):
             if saves.latest is not None and not args.resume:
                 raise InputError(f"{args.checkpoint} holds step {saves.latest}; add --resume")
             done = saves.restore(state) or 0
+            if state["heads"] != args.heads:
+                raise InputError(f"{args.checkpoint} holds a model with --heads {state['heads']}")
             console.print(f"Resuming after step {done}" if done else "Starting a new run")
         columns = *progress.Progress.get_default_columns(), progress.MofNCompleteColumn()
         bar = stack.enter_context(progress.Progress(*columns, console=console, transient=True))

@@ -354,6 +354,10 @@ std::optional<Tensor> TensorReader::readByTable(py::handle object,
                                                 const Torch *torch) {
   if (!api)
     return std::nullopt;
+  // What a collective of PyTorch's returns holds the tensor that it fills.
+  if (torch && Py_TYPE(object.ptr())->tp_name ==
+                   std::string_view("AsyncCollectiveTensor"))
+    return readByTable(object.attr("trigger_wait")(), api, torch);
   return askProducer([&] {
     if (torch)
       refuseLazyNegation(*torch, object);

@@ -117,3 +117,39 @@ def check_a_graph_takes_and_gives_dtensors():
     with torch.no_grad():
         descend(up)
     assert_close(up.full_tensor(), inputs[1] / 2)
+
+
+@hd.graph
+def halve(w):
+    w *= 0.5
+
+
+def check_a_change_to_a_dtensor_spoils_its_gradient():
+    theirs = device_mesh(LINE)
+    for square, change in [
+        (hd.graph(lambda w: hd.sum(w * w)), lambda w: w.mul_(2)),
+        (lambda w: (w * w).sum(), halve),
+    ]:
+        w = distribute_tensor(random(5, 3), theirs, [Shard(0)]).requires_grad_()
+        loss = square(w).full_tensor()
+        with torch.no_grad():
+            change(w)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+
+def check_results_mix_with_their_arguments():
+    theirs, x = device_mesh(GRID)["tp"], random(4, 4)
+    left, right = (distribute_tensor(x, theirs, [Shard(dim)]) for dim in (1, 0))
+    product, twice = hd.graph(lambda a, b: (a @ b, a + a))(left, right)
+    assert_close((product + twice + right).full_tensor(), x @ x + 3 * x)
+
+
+def check_transposed_and_pending_dtensors():
+    theirs, x = device_mesh(LINE), random(4, 3)
+    w = distribute_tensor(x.clone(), theirs, [Shard(1)])
+    halve(w.T)
+    assert_close(w.full_tensor(), x / 2)
+    pending = w.redistribute(theirs, [Replicate()], async_op=True)
+    assert_close(hd.ops.softmax(pending.to_local()), (x / 2).softmax(1))
+    assert_close(hd.graph(lambda w: w + w)(pending).full_tensor(), x)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import weakref
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from .. import _dtypes
@@ -97,11 +98,8 @@ def from_dtensor(x: Any) -> Sharded:
             f"a DTensor placed as {x.placements} on {x.device_mesh} has no equal in Heddle\n"
             "redistribute it to Shard and Replicate, on axes of the mesh of all ranks"
         )
-    local = x.to_local()
-    if not local.is_contiguous():
-        raise LaunchError("the local part of a DTensor must be contiguous; call .contiguous()")
     with tracing(None):
-        return Sharded.from_local(local, mesh, *dims, shape=x.shape)
+        return Sharded.from_local(x.to_local(), mesh, *dims, shape=x.shape)
 
 
 def _placements(home: Home) -> list[Any] | None:
@@ -124,7 +122,8 @@ def _placements(home: Home) -> list[Any] | None:
     return [found.get(axis, Replicate()) for axis in home.mesh.axes]
 
 
-def to_dtensor(x: Sharded) -> Any:
+def to_dtensor(x: Sharded, preferred: Any = None) -> Any:
+    """On the `DeviceMesh` that is `preferred`, if that slice has all the axes that cut it."""
     import torch
     from torch.distributed.tensor import DTensor
     from torch.utils.dlpack import from_dlpack
@@ -141,11 +140,64 @@ def to_dtensor(x: Sharded) -> Any:
         # Its parts are cut again, in the order of the mesh.
         splits = [{axis for part in split for axis in part.axes} for split in x._home.splits]
         plain = [tuple(axis for axis in x.mesh.axes if axis in axes) for axes in splits]
-        return to_dtensor(shard(x, *plain))
+        return to_dtensor(shard(x, *plain), preferred)
     local = x._local
     if not kinds.is_torch(local):
         local = from_dlpack(kinds.view_of(local))
     device_mesh = device_mesh_of(x.mesh, local.device.type)
+    if preferred is not None and set(x._home.axes) <= set(_names(preferred)):
+        by_axis = dict(zip(x.mesh.axes, placements, strict=True))
+        device_mesh, placements = preferred, [by_axis[axis] for axis in _names(preferred)]
     return DTensor.from_local(
         local, device_mesh, placements, shape=torch.Size(x.shape), stride=dense_strides(x.shape)
     )
+
+
+def call_on_parts(
+    run: Callable[[Sequence[Any]], list[Any]],
+    arguments: Sequence[Any],
+    parts: Sequence[Any],
+    updated: Collection[int],
+) -> list[Any]:
+    """Runs a graph on the `parts` of its arguments.
+
+    PyTorch counts the changes of a `DTensor` apart from those of its part, and so would miss that
+    a gradient is taken from values that have changed.
+    """
+    tensors = {at: x for at, x in enumerate(arguments) if is_dtensor(x)}
+    results = run(parts)
+    for at in tensors.keys() & updated:
+        if not (local := tensors[at].to_local()).is_contiguous():
+            local.copy_(parts[at])
+        sys.modules["torch"].autograd.graph.increment_version(tensors[at])
+    versions = [
+        (x, x._version) for at, x in tensors.items() if at not in updated and not x.is_inference()
+    ]
+
+    def check(_: object) -> None:
+        if any(x._version != version for x, version in versions):
+            raise RuntimeError(
+                "a DTensor that the gradient of a graph needs has been modified by an inplace "
+                "operation"
+            )
+
+    for result in results if versions else ():
+        if getattr(result, "requires_grad", False):
+            result.register_hook(check)
+    return results
+
+
+def as_given(results: Sequence[Any], arguments: Sequence[Any]) -> Sequence[Any]:
+    """A caller that passes `DTensor`s gets them back; whole ones too, if it passes nothing else."""
+    tensors = [x for x in arguments if type(x) not in (int, float, bool)]
+    meshes = [x.device_mesh for x in tensors if is_dtensor(x)]
+    if not meshes:
+        return results
+    widest = max(meshes, key=lambda each: each.ndim)
+
+    def one(x: Any) -> Any:
+        if kinds.is_torch(x) and len(meshes) == len(tensors):
+            x = Sharded.from_local(x, mesh_of(widest), shape=x.shape)
+        return to_dtensor(x, widest) if isinstance(x, Sharded) and not x.stage else x
+
+    return [*map(one, results)]

@@ -110,7 +110,11 @@ class Mesh:
 
     def all_gather_object(self, value: Any) -> list[Any]:
         """Every rank passes something that JSON can hold, and gets all of them by rank."""
-        found = self._world().all_gather(json.dumps(value).encode(), "Mesh.all_gather_object")
+        from .runs import together
+
+        with together(self):
+            data = json.dumps(value).encode()
+        found = self._world().all_gather(data, "Mesh.all_gather_object")
         return [*map(json.loads, found)]
 
     def to_device_mesh(self, device_type: str = "cpu") -> Any:

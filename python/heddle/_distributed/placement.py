@@ -157,7 +157,7 @@ def read_memory(given: object) -> str:
             f'memory must be "device", "host" or a directory, not {given!r}\n'
             f'if that is the name of a directory, write "./{given}"'
         )
-    return os.path.abspath(path)
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def axes_text(axes: Iterable[str]) -> str:

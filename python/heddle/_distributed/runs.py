@@ -25,7 +25,7 @@ def local_of(x: Any) -> Any:
     if isinstance(x, Sharded):
         x._need_elements()
         return x._local
-    return x.to_local() if is_dtensor(x) else x
+    return x.to_local().contiguous() if is_dtensor(x) else x
 
 
 def like_of(x: Any) -> Any:
@@ -64,13 +64,6 @@ def wrap(
         return Sharded._of(part, shape, _dtypes.dtype(value.dtype), home, kinds.adopt(sample))
 
     return [*map(one, parts, values, [*stated, *[None] * len(parts)])]
-
-
-def as_given(results: Sequence[Any], arguments: Sequence[Any]) -> Sequence[Any]:
-    """A caller that passes `DTensor`s gets them back."""
-    if not any(map(is_dtensor, arguments)):
-        return results
-    return [x.to_dtensor() if isinstance(x, Sharded) and not x.stage else x for x in results]
 
 
 def check_homes(

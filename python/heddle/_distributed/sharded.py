@@ -164,7 +164,8 @@ class Sharded:
         own = kinds.view_of(self._local).numpy() if self.is_owner else np.empty(0, dtype)
         data = own.reshape(-1).view(np.uint8)
         parts = [bytearray() for _ in ranks]
-        purpose = f"full() of {self._dtype} {self._shape} as {home.normalized()[:3]}"
+        cuts = home.normalized()._replace(memory=None)
+        purpose = f"full() of {self._dtype} {self._shape} that is {cuts}"
         # The first rank's part is as large as any.
         for start in range(0, math.prod(home.local_shape(ranks[0])) * dtype.itemsize, _ROUND_BYTES):
             found = world.all_gather(data[start : start + _ROUND_BYTES].data, purpose)

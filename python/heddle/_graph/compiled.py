@@ -75,7 +75,7 @@ class CompiledGraph:
     @untraced
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         arguments, like = self._arguments(args, kwargs)
-        parts = self._run([*map(runs.local_of, arguments)], like)
+        parts = self._recording.on_parts(self._run, arguments, like)
         results = self._recording.wrap(arguments, parts, self._bundle.results, like)
         return self._interface.assemble(arguments, results)
 

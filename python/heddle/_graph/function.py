@@ -171,7 +171,7 @@ class Graph:
         if not recording.is_placed:
             return recording.interface.assemble(arguments, entry.run(arguments, like))
         runs.prepare(self._mesh_of(call) or recording.builder.mesh)
-        parts = entry.run([*map(runs.local_of, arguments)], like)
+        parts = recording.on_parts(entry.run, arguments, like)
         results = recording.wrap(arguments, parts, entry.program.results, like)
         return recording.interface.assemble(arguments, results)
 

@@ -13,7 +13,7 @@ from typing import Any
 from .. import _native, _targets
 from .._conversions import asarray
 from .._distributed import runs
-from .._distributed.dtensor import as_sharded
+from .._distributed.dtensor import as_given, as_sharded, call_on_parts
 from .._distributed.mesh import Mesh
 from .._distributed.placement import Home, Part, home_of
 from .._distributed.sharded import Sharded
@@ -104,9 +104,13 @@ class Recording:
         homes = [*self.stated, *(port.home for port in self.builder.arguments)]
         return self.builder.mesh is not None or any(homes)
 
+    def on_parts(self, run: Callable[..., list[Any]], arguments: Sequence[Any], like: Any) -> Any:
+        parts = [*map(runs.local_of, arguments)]
+        return call_on_parts(lambda given: run(given, like), arguments, parts, self.updated)
+
     def wrap(self, arguments: Sequence[Any], parts: Any, values: Any, like: Any) -> Sequence[Any]:
         results = runs.wrap(parts, values, self.builder.mesh, like, self.stated)
-        return runs.as_given(results, arguments)
+        return as_given(results, arguments)
 
     def constants_on(self, device: _native.Device) -> list[Any]:
         """A captured array of the host is copied to a GPU for each call, since it may change."""

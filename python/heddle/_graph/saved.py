@@ -9,6 +9,7 @@ from typing import Any
 from .. import _dtypes
 from .._bundle import Bundle
 from .._distributed import runs
+from .._distributed.dtensor import as_given, call_on_parts
 from .._distributed.mesh import Mesh
 from .._errors import CompileError, Error, FileError
 from .._packed import Format
@@ -160,8 +161,10 @@ class SavedGraph:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         leaves, parts, like = self._arguments(args, kwargs)
-        results = runs.wrap(self._run(parts, like), self._bundle.results, self.mesh, like)
-        return self._interface.assemble(leaves, runs.as_given(results, leaves))
+        updated = [at for at, value in enumerate(self._bundle.arguments) if value.updated]
+        parts = call_on_parts(lambda given: self._run(given, like), leaves, parts, updated)
+        results = runs.wrap(parts, self._bundle.results, self.mesh, like)
+        return self._interface.assemble(leaves, as_given(results, leaves))
 
     def trace(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
         """Runs once on these arguments, and writes the time of each launch for Perfetto."""
