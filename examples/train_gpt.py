@@ -217,6 +217,9 @@ def describe_memory(compiled):
 
 
 def train(args, mesh, specs, step_graph, target):
+    ranks = os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("WORLD_SIZE", "1")
+    if mesh.size() == 1 < int(ranks):
+        raise InputError(f"the launcher started {ranks} ranks; use them, as by --dp {ranks}")
     is_first = mesh.rank() == 0
     # To its ranks, mpirun looks like a terminal even while it writes to a file.
     is_terminal = False if "OMPI_COMM_WORLD_SIZE" in os.environ else None

@@ -38,6 +38,12 @@ def test_one_rank_trains_as_pytorch_does_and_resumes_bit_for_bit(tmp_path, capsy
     assert run(*saves, "--resume") == unbroken
 
 
+def test_ranks_that_no_flag_uses_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(SystemExit, match="started 2 ranks"):
+        train_gpt.main([write_text(tmp_path), *SMALL])
+
+
 @pytest.mark.parametrize(
     ("launcher", "size", "flags"),
     [
