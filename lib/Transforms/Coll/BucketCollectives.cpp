@@ -41,7 +41,8 @@ class Bucketer {
 public:
   Bucketer(func::FuncOp function, double minBytes, double maxBytes)
       : function(function), scale(function), minBytes(minBytes),
-        maxBytes(maxBytes) {}
+        maxBytes(maxBytes),
+        windows{scale.getWindow(false), scale.getWindow(true)} {}
 
   void run() {
     SmallVector<StartOpInterface> starts;
@@ -75,7 +76,12 @@ private:
   /// One bucket for all would overlap nothing, and hold all its tensors whole.
   /// Only an all-reduce holds no more than its results will.
   double getLimit(StartOpInterface start, const Key &key) const {
-    double share = totals.lookup(key) / (isa<AllReduceOp>(*start) ? 8 : 32);
+    // Nor may what the others hold grow with the number of layers.
+    constexpr double kAlwaysSmall = 1 << 20;
+    double typical = windows[isFetch(start)] / 2, total = totals.lookup(key);
+    double share = isa<AllReduceOp>(*start)
+                       ? total / 8
+                       : std::min(total / 32, std::max(typical, kAlwaysSmall));
     return std::min(std::max(share, minBytes), maxBytes);
   }
 
@@ -136,6 +142,8 @@ private:
   func::FuncOp function;
   Scale scale;
   double minBytes, maxBytes;
+  /// By whether the starts are fetches.
+  std::array<double, 2> windows;
   DenseMap<Operation *, size_t> positions;
   DenseMap<Key, double> totals;
   std::deque<Bucket> buckets;
