@@ -239,3 +239,75 @@ def check_writers_that_do_not_see_each_other(folder):
         patch.setattr(Path, "exists", lambda path: "receipt" not in path.name and exists(path))
         saves.save(1, {"x": hd.shard(WHOLE, "tp", None, mesh=MESH)}, wait=True)
     assert same(np.asarray(hd.checkpoint.load(folder)["x"]), WHOLE)
+
+
+def check_tensors_on_disk_that_differ(folder):
+    x = np.memmap(folder / f"rank {RANK}", np.float32, "w+", shape=9)
+    x[:] = RANK
+    with pytest.warns(UserWarning, match="'x' differs among the ranks"):
+        hd.checkpoint.save(folder / "x", {"x": x})
+
+
+def _small_run(seed, wrap, optimize):
+    torch.manual_seed(seed)
+    model = wrap(torch.nn.Sequential(torch.nn.Linear(7, 5), torch.nn.Linear(5, 1)))
+    optimizer = optimize(model.parameters())
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+
+    def step():
+        optimizer.zero_grad()
+        loss = model(torch.tensor(WHOLE).sin()).square().mean()
+        loss.backward()
+        optimizer.step()
+        scheduler.step()
+        return loss.item()
+
+    return {"model": model, "optimizer": optimizer, "scheduler": scheduler}, step
+
+
+def check_zero_redundancy_resumes_with_and_without_it(folder):
+    if WORLD.transport != "torch":
+        raise ranks.Skip("ZeroRedundancyOptimizer needs a torch.distributed group")
+    from torch.distributed.optim import ZeroRedundancyOptimizer
+
+    MESH.to_device_mesh()  # It starts the default group.
+
+    def zero(kind, **options):
+        return lambda params: ZeroRedundancyOptimizer(params, kind, lr=0.1, **options)
+
+    kinds = (
+        zero(hd.optim.AdamW, offload=folder / "disk"),
+        zero(torch.optim.AdamW),
+        torch.optim.AdamW,
+    )
+    state, step = _small_run(0, lambda model: model, kinds[1])
+    step()
+    hd.checkpoint.save(folder / "0", state)
+    expected = [step() for _ in range(2 * len(kinds))]
+    for i, optimize in enumerate(kinds):
+        state, step = _small_run(1, lambda model: model, optimize)
+        hd.checkpoint.load(folder / str(i), state)
+        assert [step(), step()] == pytest.approx(expected[2 * i : 2 * i + 2], rel=1e-4)
+        hd.checkpoint.save(folder / str(i + 1), state)
+
+
+def check_the_first_fsdp_needs_per_rank(folder):
+    if WORLD.transport != "torch":
+        raise ranks.Skip("FSDP needs a torch.distributed group")
+    from torch.distributed.fsdp import FullyShardedDataParallel
+
+    MESH.to_device_mesh()  # It starts the default group.
+
+    def wrap(model):
+        return FullyShardedDataParallel(model, device_id=torch.device("cpu"))
+
+    def per_rank(state):
+        return state | {"optimizer": hd.checkpoint.PerRank(state["optimizer"])}
+
+    (first, step), (second, resumed) = (_small_run(i, wrap, torch.optim.AdamW) for i in (0, 1))
+    step()
+    with pytest.raises(ValueError, match=r"'optimizer'.*wrap it in hd\.checkpoint\.PerRank"):
+        hd.checkpoint.save(folder / "x", first)
+    hd.checkpoint.save(folder / "x", per_rank(first))
+    hd.checkpoint.load(folder / "x", per_rank(second))
+    assert [resumed() for _ in range(3)] == [step() for _ in range(3)]

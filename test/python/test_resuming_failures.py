@@ -172,3 +172,24 @@ def test_wrong_arguments(saves, tmp_path):
     saves.close()
     with pytest.raises(ValueError, match="is closed"):
         saves.save(3, state(3))
+
+
+def test_one_checkpoint_is_not_taken_for_an_empty_run(saves):
+    with pytest.raises(hd.FileError, match="it is one checkpoint, and not the directory of a run"):
+        hd.checkpoint.Manager(saves.path(2))
+    (saves.directory / "manifest.json").write_text("{}")
+    saves.close()
+    hd.checkpoint.Manager(saves.directory).close()
+
+
+def test_a_path_from_home_that_is_not_utf8(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    name = os.fsdecode(b"caf\xe9")
+    with hd.checkpoint.Manager(f"~/{name}") as saves:
+        saves.save(1, state(1))
+        assert restored(saves) == 1
+    hd.checkpoint.save(f"~/{name}/one", state(2))
+    hd.checkpoint.verify(f"~/{name}/one")
+    assert hd.checkpoint.load(f"~/{name}/one")["value"] == 2
+    assert os.listdir(tmp_path) == [name]

@@ -71,12 +71,12 @@ def load(
     """
     if state is not None:
         check_state(state)
-    ranks, path = Ranks(alone or state is None), Path(path)
+    ranks, path = Ranks(alone or state is None), Path(path).expanduser()
     name = ranks.on_first("find a checkpoint", lambda: os.path.relpath(_find(path), path))
     return load_from(path / name, state, ranks, strict)
 
 
 def verify(path: str | os.PathLike[str]) -> None:
     """Raises `hd.FileError` unless every byte of a checkpoint is as it was saved."""
-    reader = Reader(_find(Path(path)))
+    reader = Reader(_find(Path(path).expanduser()))
     reader.check(reader.manifest["files"])

@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import Any, Self, SupportsIndex
 
 from .._errors import FileError, MissingFileError
-from . import _directory
+from . import _directory, _manifest
 from ._loading import check_state, load_from
 from ._planning import Planner
 from ._ranks import Ranks
@@ -46,7 +46,7 @@ class Manager:
         self, directory: str | os.PathLike[str], keep: int | None = 3, *, alone: bool = False
     ) -> None:
         self._keep = None if keep is None else _count(keep, "keep", 1)
-        self.directory = Path(directory).absolute()
+        self.directory = Path(directory).expanduser().absolute()
         self._ranks = Ranks(alone)
         self._planner, self._staging = Planner(self._ranks), Staging()
         self._lock: _directory.Lock | None = None
@@ -57,6 +57,11 @@ class Manager:
         _open.add(self)
 
     def _claim(self) -> int | None:
+        if _manifest.is_in(self.directory):
+            raise FileError(
+                f"{self.directory}: it is one checkpoint, and not the directory of a run; "
+                "name the directory that holds it, or read it with hd.checkpoint.load"
+            )
         with _directory.writing(self.directory):
             _directory.make(self.directory)
             self._lock = _directory.Lock(self.directory)
@@ -202,7 +207,7 @@ class Manager:
 def save(path: str | os.PathLike[str], state: dict[Any, Any], *, alone: bool = False) -> None:
     """Writes one checkpoint as the new folder `path`, and returns once it is durable."""
     check_state(state)
-    ranks, target = Ranks(alone), Path(os.path.abspath(path))
+    ranks, target = Ranks(alone), Path(os.path.abspath(os.path.expanduser(path)))
 
     def check_name() -> None:
         if os.path.lexists(target):

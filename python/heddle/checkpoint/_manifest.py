@@ -23,6 +23,15 @@ def checksum(file: BinaryIO) -> dict[str, int]:
     return {"bytes": size, "crc32": crc}
 
 
+def is_in(folder: Path) -> bool:
+    """Other programs have files of that name too."""
+    try:
+        with (folder / NAME).open("rb") as file:
+            return f'"{FORMAT}"'.encode() in file.readline(100)
+    except OSError:
+        return False
+
+
 def serialize(contents: dict[str, Any]) -> bytes:
     """One JSON object, whose first line has the checksum of the others."""
     lines = (f'"{key}": {json.dumps(value, allow_nan=False)}' for key, value in contents.items())

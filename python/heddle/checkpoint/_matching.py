@@ -15,7 +15,7 @@ import torch
 
 from .._errors import FileError, with_article
 from ..quantization import Quantized
-from . import _objects, _tensors, _tree
+from . import _objects, _partitioned, _tensors, _tree
 from ._ranks import Ranks
 from ._reading import Reader
 from ._tensors import then
@@ -213,11 +213,13 @@ class Matcher:
         saved = self._saved_entries(node, name)
         if not {"type", "state", "param_groups"} <= saved.keys():
             raise self._mismatch(name, "an optimizer", _describe(node))
-        if (kind := saved.pop("type")) != type(x).__name__ and self._strict:
-            raise self._mismatch(name, with_article(type(x).__name__), with_article(kind))
-        # After a failed step Heddle's own refuse to be saved, but not to be loaded.
-        current = torch.optim.Optimizer.state_dict(x) if hasattr(x, "state_for") else x.state_dict()
-        own, states = _objects.Optimizer(x, current, self._names), _tree.entries(saved.pop("state"))
+        try:
+            own = _objects.Optimizer(x, self._names, is_target=True)
+        except ValueError as error:
+            raise ValueError(f"cannot load into '{name}': it {error}") from None
+        if (kind := saved.pop("type")) != own.type and self._strict:
+            raise self._mismatch(name, with_article(own.type), with_article(kind))
+        states, share = _tree.entries(saved.pop("state")), set(_partitioned.params_of(own.keeper))
         groups = _tree.split(saved["param_groups"])[1]
         if len(groups) != len(own.groups):
             raise self._mismatch(name, len(own.groups), f"{len(groups)} parameter groups")
@@ -227,9 +229,9 @@ class Matcher:
             members = self._members(own.groups[i], shapes, f"{name}/param_groups/{i}/params")
             for key, (number, parameter) in members.items():
                 live = kept.pop(number, None)
-                if key in states:
+                if key in states and parameter in share:
                     label = child(f"{name}/state", key)
-                    loaded[number] = self._moments(x, parameter, live, states[key], label)
+                    loaded[number] = self._moments(own.keeper, parameter, live, states[key], label)
         rest = {key: self.create(value) for key, value in saved.items()}
 
         def finish() -> None:
@@ -237,7 +239,7 @@ class Matcher:
             state["state"] = kept | {number: part() for number, part in loaded.items()}
             pairs = zip(own.state["param_groups"], state["param_groups"], strict=True)
             state["param_groups"] = [old | new | {"params": old["params"]} for old, new in pairs]
-            x.load_state_dict(state)
+            own.load(state)
 
         self.last.append(finish)
         return lambda: x

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch.distributed.checkpoint.stateful import Stateful
 
+from . import _partitioned
+
 #: By name, the number of each parameter in an optimizer's `state_dict`, and the parameter.
 Group = dict[str | int, tuple[int, torch.Tensor]]
 
@@ -153,9 +155,20 @@ class Optimizer:
     """An optimizer whose parameters go by name: their numbers differ among pipeline stages."""
 
     def __init__(
-        self, optimizer: torch.optim.Optimizer, state: dict[str, Any], names: dict[int, str]
+        self, optimizer: torch.optim.Optimizer, names: dict[int, str], is_target: bool
     ) -> None:
-        self._type, self.state = type(optimizer).__name__, state
+        #: The one that has this rank's state, which may be inside the given one.
+        self.keeper: Any = _partitioned.keeper_of(optimizer)
+        self.type, self._optimizer = type(self.keeper).__name__, optimizer
+        # After a failed step Heddle's own refuse to be saved, but not to be loaded.
+        is_lenient = is_target and hasattr(self.keeper, "state_for")
+        self.state: dict[str, Any] = (
+            torch.optim.Optimizer.state_dict(self.keeper)
+            if is_lenient
+            else self.keeper.state_dict()
+        )
+        if self.keeper is not optimizer:
+            self.state = _partitioned.widen(optimizer, self.state)
         self.groups: list[Group] = []
         for packed, group in zip(self.state["param_groups"], optimizer.param_groups, strict=True):
             members = list(zip(packed["params"], group["params"], strict=True))
@@ -166,10 +179,16 @@ class Optimizer:
         if len({key for group in self.groups for key in group}) < count:
             raise ValueError("has two parameters of the same name")
 
+    def load(self, state: dict[str, Any]) -> None:
+        """Takes back a `state` like its own."""
+        if self.keeper is not self._optimizer:
+            state = _partitioned.narrow(self._optimizer, state)
+        self.keeper.load_state_dict(state)
+
     def by_name(self) -> dict[str, Any]:
         state, groups = self.state["state"], self.state["param_groups"]
         return {
-            "type": self._type,
+            "type": self.type,
             "state": {
                 key: state[number]
                 for group in self.groups

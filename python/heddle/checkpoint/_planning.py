@@ -142,7 +142,8 @@ class Planner:
         if digests.offers != self._digests:
 
             def describe(box: Box) -> tuple[Shape, Shape, int]:
-                sample = _sample(box.view) if ranks.size > 1 and box.view not in mappings else 0
+                sample = _sample(box.view) if ranks.size > 1 else 0
+                mappings.release(box.view)
                 return box.offsets, tuple(box.view.shape), sample
 
             with ranks.together("divide the work") as held:

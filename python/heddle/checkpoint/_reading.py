@@ -79,7 +79,9 @@ class Reader:
         _tensors.synchronize(views)
         for name, reads in self._reads.items():
             try:
-                file: Any = safe_open(self.folder / name, "pt")
+                # safetensors opens no path that is not UTF-8.
+                with (self.folder / name).open("rb") as opened:
+                    file: Any = safe_open(f"/proc/self/fd/{opened.fileno()}", "pt")
             except (OSError, SafetensorError) as error:
                 cause = f"{name} has changed during the load, and the state is partly overwritten"
                 raise self.error(f"{cause}: {error}") from None

@@ -18,7 +18,7 @@ import torch
 from .. import _dtypes
 from .._errors import FileError, with_article
 from ..quantization import Quantized
-from . import _objects, _tensors
+from . import _objects, _partitioned, _tensors
 
 Node = Any
 
@@ -56,6 +56,7 @@ class Encoder:
     def __init__(self, state: Mapping[Any, Any], rank: int) -> None:
         self.tensors: dict[str, _tensors.Held] = {}
         self._rank, self._names = rank, _objects.name_parameters(state)
+        self._is_per_rank = False
         self.tree = self._encode(state, "")
 
     def _pairs(self, x: Mapping[Any, Any], name: str) -> list[list[Node]]:
@@ -87,11 +88,19 @@ class Encoder:
                 self.tensors[name] = _tensors.hold(x, is_target=False)
                 return {"tensor": [name, _tensors.kind_of(x)]}
             if isinstance(x, torch.optim.Optimizer):
-                x = _objects.Optimizer(x, x.state_dict(), self._names).by_name()
+                if _partitioned.is_flattened(x) and not self._is_per_rank:
+                    raise ValueError(
+                        "has the flat parameters of FullyShardedDataParallel, whose state differs "
+                        "among the ranks; wrap it in hd.checkpoint.PerRank, or use fully_shard"
+                    )
+                x = _objects.Optimizer(x, self._names, is_target=False).by_name()
         except ValueError as error:
             raise ValueError(f"cannot save '{name}': it {error}") from None
         if isinstance(x, _objects.PerRank):
-            return {"ranks": [[self._rank, self._encode(x.value, f"{name}/@{self._rank}")]]}
+            outside, self._is_per_rank = self._is_per_rank, True
+            node = self._encode(x.value, f"{name}/@{self._rank}")
+            self._is_per_rank = outside
+            return {"ranks": [[self._rank, node]]}
         if isinstance(x, _objects.Generator):
             return self._encode(x.get(), name)
         if isinstance(x, torch.nn.Module):
