@@ -389,3 +389,51 @@ def test_a_state_dict_of_other_shapes_is_refused_whole():
     with pytest.raises(ValueError, match=r"of parameter 0 has the shape \(64, 64\), but"):
         optimizer.load_state_dict(other.state_dict())
     assert optimizer.param_groups[0]["lr"] == 1e-3 and len(optimizer.state) == len(params)
+
+
+def test_the_state_of_another_rule_is_refused():
+    param = nn.Parameter(torch.ones(3))
+    param.grad = torch.ones(3)
+    other, optimizer = torch.optim.SGD([param], 0.5, momentum=0.9), hd.optim.AdamW([param], 0.1)
+    other.step()
+    with pytest.raises(ValueError, match="it has momentum_buffer, but this one keeps exp_avg, "):
+        optimizer.load_state_dict(other.state_dict())
+    assert optimizer.param_groups[0]["lr"] == 0.1
+
+
+def test_a_checkpoint_without_masters_loads_in_place(tmp_path):
+    param = nn.Parameter(torch.ones(3, dtype=torch.bfloat16))
+    param.grad = torch.ones_like(param)
+    theirs = torch.optim.AdamW([param], 0.1)
+    theirs.step()
+    hd.checkpoint.save(tmp_path / "x", {"param": param, "optimizer": theirs})
+    expected = param.detach().float()
+    param.data.zero_()
+    ours = hd.optim.AdamW([param], offload=tmp_path / "disk")
+    moment = ours.state_for(param)["exp_avg"]
+    hd.checkpoint.load(tmp_path / "x", {"param": param, "optimizer": ours})
+    assert ours.state[param]["exp_avg"] is moment and ours.state[param]["step"] == 1
+    assert torch.equal(moment, theirs.state[param]["exp_avg"].float())
+    assert torch.equal(ours.state[param]["master"], expected)
+
+
+def test_a_skipped_step_has_an_infinite_norm():
+    param, scaler = nn.Parameter(torch.ones(3)), torch.amp.GradScaler("cpu")
+    optimizer = hd.optim.AdamW([param], max_grad_norm=1)
+    scaler.scale(param.sum() * torch.inf).backward()
+    scaler.step(optimizer)
+    assert optimizer.grad_norm == torch.inf
+
+
+def test_a_checkpoint_loads_after_the_file_was_shortened(tmp_path):
+    param = nn.Parameter(torch.ones(3))
+    param.grad = torch.ones(3)
+    state = {"optimizer": (optimizer := hd.optim.AdamW([param], offload=tmp_path))}
+    optimizer.step()
+    hd.checkpoint.save(tmp_path / "x", state)
+    next(tmp_path.glob("*.state")).write_bytes(b"")
+    with pytest.raises(hd.FileError, match="load a checkpoint"):
+        optimizer.step()
+    hd.checkpoint.load(tmp_path / "x", state)
+    optimizer.step()
+    assert optimizer.state[param]["exp_avg"].tolist() == pytest.approx([0.19] * 3)

@@ -18,9 +18,13 @@ def serves(home: Home, need: Need, entry: dict[str, Any] | None) -> bool:
         return False
     if home.entry is None:
         return True
-    if not entry or any(entry.get(name) is None for name in need.names):
+    if not entry:
         return False
-    return entry is home.entry or all(_is_same(entry[x], home.views[x]) for x in need.names)
+    # A missing master is made again beside its moments, since a new home would take as much again.
+    names = [x for x in need.names if x != MASTER or entry.get(x) is not None] or need.names
+    if any(entry.get(name) is None for name in names):
+        return False
+    return entry is home.entry or all(_is_same(entry[x], home.views[x]) for x in names)
 
 
 def move_in(home: Home, entry: dict[str, Any]) -> None:
@@ -58,6 +62,16 @@ def check_shapes(
                 f"the state {name!r} of {whose} has the shape {tuple(x.shape)}, "
                 f"but the parameter has {tuple(param.shape)}"
             )
+
+
+def check_moments(entry: Mapping[str, Any], moments: tuple[str, ...], whose: str) -> None:
+    """Another rule's state would pass for none, and the moments would start again at zero."""
+    given = [x for x in entry if x not in ("step", MASTER) and isinstance(entry[x], torch.Tensor)]
+    if given and moments and not set(given) & set(moments):
+        raise ValueError(
+            f"the state of {whose} is of another optimizer: it has {', '.join(given)}, "
+            f"but this one keeps {', '.join(moments)}"
+        )
 
 
 def _is_same(x: torch.Tensor, y: torch.Tensor) -> bool:

@@ -40,7 +40,8 @@ class Directory:
     def __init__(self, path: Path, rank: int, *, may_share: bool = False) -> None:
         self.path, self._prefix = path, f"optimizer-{rank}"
         with _failing(path, "keep optimizer state there"):
-            path.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):  # Opening the lock says what is wrong.
+                path.mkdir(parents=True, exist_ok=True)
             lock = os.open(path / f"{self._prefix}.lock", os.O_RDWR | os.O_CREAT, 0o666)
             self.close = weakref.finalize(self, _release, lock, os.getpid(), None)
             if _take(lock):
@@ -86,6 +87,12 @@ class File:
         except BaseException:
             remove()
             raise
+
+    def mend(self) -> None:
+        """Touching the mapping beyond the end of a shortened file would kill the process."""
+        with _failing(self.path, "reserve space for optimizer state"):
+            if os.fstat(self._descriptor).st_size < len(self.mapping):
+                os.posix_fallocate(self._descriptor, 0, len(self.mapping))
 
     def read(self, offset: int, target: torch.Tensor) -> None:
         left = _bytes(target)

@@ -19,7 +19,7 @@ from .._errors import FileError
 from ._buckets import Job
 from ._budget import Budget, Report
 from ._engine import Engine
-from ._entries import check_shapes, move_in, serves
+from ._entries import check_moments, check_shapes, move_in, serves
 from ._files import Directory
 from ._gate import Gate
 from ._homes import Home, Homes, Need, Tier
@@ -189,8 +189,11 @@ class Optimizer(torch.optim.Optimizer):
         if self._is_closed:
             raise RuntimeError("the optimizer is closed")
         self._finish()
-        if self._damage and not may_be_damaged:
-            raise FileError(self._damage)
+        if self._damage:
+            if not may_be_damaged:
+                raise FileError(self._damage)
+            for file in {home.file for home in self._homes.of.values() if home.file}:
+                file.mend()
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -203,6 +206,8 @@ class Optimizer(torch.optim.Optimizer):
         if getattr(self, "found_inf", False):
             for engine in self._engines.values():
                 engine.skip()
+            if self.max_grad_norm is not None:
+                self.grad_norm = math.inf
             return loss
         scale = getattr(self, "grad_scale", None)
         with torch.inference_mode(False), torch.no_grad():
@@ -350,11 +355,14 @@ class Optimizer(torch.optim.Optimizer):
         def withhold(_: object, loaded: dict[str, Any]) -> dict[str, Any]:
             saved = loaded["param_groups"]
             if [len(x["params"]) for x in saved] == [len(x["params"]) for x in self.param_groups]:
+                groups = {key: self.defaults | group for group in saved for key in group["params"]}
                 keys = (key for group in saved for key in group["params"])
                 params = {key: p for key, (p, _) in zip(keys, self._params(), strict=True)}
                 for key, entry in loaded["state"].items():
                     if key in params:
                         check_shapes(entry, params[key], f"parameter {key}")
+                        moments = self._rule_for(groups[key]).moments
+                        check_moments(entry, moments, f"parameter {key}")
                     entries[params.get(key, key)] = dict(entry) if key in params else entry
             return {**loaded, "state": {}}
 
