@@ -226,7 +226,8 @@ def train(args, mesh, specs, step_graph, target):
     plain = {"markup": False, "highlight": False, "emoji": False, "soft_wrap": True}
     console = Console(quiet=not is_first, force_terminal=is_terminal, **plain)
     text = read_text(args.text, args.encoding, args.context, console.print)
-    device = "cpu" if target.startswith("sim:") else hd._targets.device_for(target).name
+    # The ranks of a machine take its GPUs in turn.
+    device = hd._targets.device_for(target, mesh.rank()).name
     with console.status("Compiling"):
         compiled = step_graph.compile(*specs, target=target)
     console.print(describe_memory(compiled))

@@ -155,8 +155,7 @@ class Quantized:
         return shard(self, dims, **where)
 
     def full(self) -> Quantized:
-        """Undoes `hd.shard`, and then all ranks must call it. So must they `to`, `dequantize` and
-        `save`, which start with it."""
+        """Undoes `hd.shard`. All ranks call it, as they do `to`, `dequantize` and `save`."""
         from ._sharding import with_fields
 
         if not isinstance(self.codes, hd.Sharded):
