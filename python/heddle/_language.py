@@ -20,7 +20,7 @@ __all__ = [
     "ceil", "concat", "cos", "cumsum", "dot", "erf", "exp", "exp2", "floor", "fma", "full",
     "grid_size", "grid_sync", "isnan", "log", "log2", "max", "maximum", "mean", "min", "minimum",
     "next_power_of_2", "pow", "random", "reduce", "round", "rsqrt", "scan", "sigmoid", "sin",
-    "sort", "sqrt", "stack", "sum", "tanh", "topk", "unroll", "where", "zeros",
+    "sort", "sqrt", "stack", "sum", "tanh", "topk", "unroll", "value_and_slope", "where", "zeros",
 ]  # fmt: skip
 
 #: A tile, a run-time scalar or a Python number. Only the compiler knows which.
@@ -312,6 +312,13 @@ def scan(
     With `reverse`, the scan runs from the last element, which then counts as the earliest.
     """
     return _in_graph("scan", x, combine, axis, reverse)
+
+
+def value_and_slope(function: Callable[[Tile], Tile], x: Tile) -> tuple[Tile, Tile]:
+    """`function(x)` and its derivative, for a function that works element by element."""
+    if current.get() is not None:
+        raise CompileError("hd.value_and_slope works only inside a kernel\nin a graph, use hd.grad")
+    return _in_graph("value_and_slope", function, x)  # type: ignore[no-any-return]
 
 
 def sort(x: Tile, axis: int | None = -1, descending: bool = False) -> Tile:

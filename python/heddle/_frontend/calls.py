@@ -18,7 +18,7 @@ import numpy as np
 from .. import _language as hd
 from .._advice import KEYWORDS, for_name
 from .._errors import CompileError
-from . import scans
+from . import scans, slopes
 from .aliases import changed_variable
 from .casts import unboxed
 from .expressions import mapping_of, unpacked
@@ -246,9 +246,14 @@ def _reduce_tiles(
     return scans.reduce(t.b, x, _callback(t, "reduce", combine), axis, keepdims)
 
 
+def _value_and_slope(t: Tracer, /, function: object, x: object) -> object:
+    return slopes.value_and_slope(t.b, lambda value: call(t, function, [value], {}), x)
+
+
 _HIGHER_ORDER: dict[object, Implementation] = {
     map: _map,
     functools.reduce: _reduce,
     hd.scan: _scan_tiles,
     hd.reduce: _reduce_tiles,
+    hd.value_and_slope: _value_and_slope,
 }
