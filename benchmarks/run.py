@@ -23,6 +23,7 @@ GROUPS = {
     "attention": "attention",
     "rows": "rows",
     "quantized": "quantized",
+    "experts": "experts",
     "launch": "launch_time",
     "compile": "compile_time",
     "cpu": "cpu",

@@ -11,9 +11,13 @@ from .._frameworks import dynamo_library, traced_as
 from ._attention import attention
 from ._cross_entropy import cross_entropy
 from ._gated import geglu, swiglu
+from ._grouped_matmul import grouped_linear, grouped_matmul
+from ._lora import lora
 from ._matmul import linear, matmul
+from ._moe import moe
 from ._norms import layer_norm, rms_norm
 from ._rope import rope
+from ._routing import route
 from ._scaled_matmul import scaled_matmul
 from ._softmax import softmax
 
@@ -21,11 +25,16 @@ __all__ = [
     "attention",
     "cross_entropy",
     "geglu",
+    "grouped_linear",
+    "grouped_matmul",
     "layer_norm",
     "linear",
+    "lora",
     "matmul",
+    "moe",
     "rms_norm",
     "rope",
+    "route",
     "scaled_matmul",
     "softmax",
     "swiglu",
