@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch._C._distributed_c10d import ProcessGroupGloo
+from torch._C._distributed_c10d import PrefixStore, ProcessGroupGloo
 from torch.distributed.rendezvous import rendezvous
 
 from .._errors import DistributedError
@@ -46,7 +46,7 @@ class Gloo:
             else:
                 store, _, _ = next(rendezvous("env://", rank, size, timeout=limit))
             attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-            self._store = dist.PrefixStore(f"heddle/{attempt}", store)
+            self._store = PrefixStore(f"heddle/{attempt}", store)
             self._group: Any = ProcessGroupGloo(self._store, rank, size, limit)
         except (RuntimeError, ValueError) as error:
             raise DistributedError(
