@@ -19,11 +19,12 @@ from typing import Any
 
 import numpy as np
 from measure import Result, Timer, WrongResult, cpu_threads, interleave
-from tensor_parallel import CASES, RANKS, RATE, TINY, Sizes
+from tensor_parallel import CASES, RANKS, RATE, Sizes
 
 import heddle as hd
 from heddle import parallel
 
+TINY = Sizes(2, 8, 32, 4, 2, 48)
 #: Each way. One queue carries both.
 GIGABITS = 1
 SLOW_LINK = (
