@@ -21,6 +21,8 @@ GROUPS = {
     "fp8": "scaled_products",
     "mma_sync": "mma_sync",
     "attention": "attention",
+    "flex_attention": "flex_attention",
+    "paged": "paged",
     "rows": "rows",
     "quantized": "quantized",
     "experts": "experts",

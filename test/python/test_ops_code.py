@@ -58,6 +58,17 @@ def assert_matrix_instructions(kernel):
     assert "threads multiply" not in kernel.report
 
 
+def assert_products_fit(launches, spilled):
+    """All take matrix instructions. `spilled` bounds the bytes on the two chips tuned for."""
+    kernels = [launch.compile() for launch in launches if "tile.dot" in launch.ir()]
+    assert kernels
+    for kernel in kernels:
+        assert_matrix_instructions(kernel)
+        if kernel.target in ("sm_90", "gfx942"):
+            assert "C75" not in kernel.report
+            assert int(re.search(r"with (\d+) bytes spilled", kernel.report)[1]) <= spilled
+
+
 def test_the_library_describes_each_target_as_the_compiler_does(launches, simulator):
     ops.softmax(empty(2, 2**17))
     report, chip = launches[0].compile().report, CHIPS[simulator.removeprefix("sim:")]

@@ -1,37 +1,50 @@
 """Common operations on whole tensors, written in the kernel language.
 
 Each takes NumPy arrays or DLPack tensors with any strides, and returns a new contiguous array of
-the same kind as its first argument. With PyTorch tensors, each but `scaled_matmul` is
-differentiable.
+the same kind as its first argument. With PyTorch tensors, each but `scaled_matmul` and those of a
+paged cache is differentiable.
 """
 
 from types import FunctionType
 
 from .._frameworks import dynamo_library, traced_as
 from ._attention import attention
+from ._block_masks import block_mask
 from ._cross_entropy import cross_entropy
+from ._flex_attention import flex_attention
 from ._gated import geglu, swiglu
 from ._grouped_matmul import grouped_linear, grouped_matmul
+from ._linear_attention import gated_linear_attention
 from ._lora import lora
+from ._lstm import lstm_cell
 from ._matmul import linear, matmul
 from ._moe import moe
 from ._norms import layer_norm, rms_norm
+from ._paged_append import append_pages, empty_pages
+from ._paged_attention import paged_attention
 from ._rope import rope
 from ._routing import route
 from ._scaled_matmul import scaled_matmul
 from ._softmax import softmax
 
 __all__ = [
+    "append_pages",
     "attention",
+    "block_mask",
     "cross_entropy",
+    "empty_pages",
+    "flex_attention",
+    "gated_linear_attention",
     "geglu",
     "grouped_linear",
     "grouped_matmul",
     "layer_norm",
     "linear",
     "lora",
+    "lstm_cell",
     "matmul",
     "moe",
+    "paged_attention",
     "rms_norm",
     "rope",
     "route",

@@ -31,7 +31,7 @@ from ._tiles import wide
 MAX_HEAD_SIZE = 512
 
 
-class _Launcher:
+class EagerLauncher:
     """Allocates beside an operand, and launches at once."""
 
     expect = staticmethod(expected)
@@ -89,7 +89,9 @@ def check_head_size(x: object, size: int) -> None:
         raise hd.LaunchError(f"{x} has a head size above {MAX_HEAD_SIZE}")
 
 
-def _inputs(q: Any, k: Any, v: Any, lengths: Any, mask: Any, bias: Any) -> Inputs:
+def read_inputs(
+    q: Any, k: Any, v: Any, lengths: Any = None, mask: Any = None, bias: Any = None
+) -> Inputs:
     queries = Operand.of_floats(q, "q")
     x = Inputs(
         queries,
@@ -108,21 +110,21 @@ def _inputs(q: Any, k: Any, v: Any, lengths: Any, mask: Any, bias: Any) -> Input
 
 @hd.custom_vjp(nondiff_argnums=(6,))
 def _attention(q: Any, k: Any, v: Any, lengths: Any, mask: Any, bias: Any, options: Options) -> Any:
-    x = _inputs(q, k, v, lengths, mask, bias)
-    return forward(_Launcher(x.q), x, options, levels=False, rests=False).out.like(q)
+    x = read_inputs(q, k, v, lengths, mask, bias)
+    return forward(EagerLauncher(x.q), x, options, levels=False, rests=False).out.like(q)
 
 
 def _forward(q: Any, k: Any, v: Any, lengths: Any, mask: Any, bias: Any, options: Options) -> Any:
     saved(q=q, k=k, v=v, mask=mask, bias=bias)
-    x = _inputs(q, k, v, lengths, mask, bias)
-    outputs = forward(_Launcher(x.q), x, options, levels=True, rests=True)
+    x = read_inputs(q, k, v, lengths, mask, bias)
+    outputs = forward(EagerLauncher(x.q), x, options, levels=True, rests=True)
     kept = [None if t is None else t.base for t in outputs]
     return kept[0], ((q, k, v, snapshot(lengths), mask, bias), kept)
 
 
 def _backward(options: Options, residuals: Any, gradient: Any) -> Any:
     inputs, kept = residuals
-    x, bias = _inputs(*inputs), inputs[5]
+    x, bias = read_inputs(*inputs), inputs[5]
     outputs = Outputs(*(None if t is None else Operand.of(t, "out") for t in kept))
     dout = Operand.of(with_unit_stride(gradient), "gradient")
     dtype, is_summed = None, False
@@ -130,7 +132,7 @@ def _backward(options: Options, residuals: Any, gradient: Any) -> Any:
         is_summed = bias.numel() != x.bias.size
         dtype = wide(x.q.dtype) if is_summed else x.bias.dtype
     needs = [wanted(t) for t in inputs[:3]]
-    gradients = backward(_Launcher(x.q), x, options, outputs, dout, needs, dtype)
+    gradients = backward(EagerLauncher(x.q), x, options, outputs, dout, needs, dtype)
     dq, dk, dv, ds = (None if t is None else t.base for t in gradients)
     if ds is not None:
         ds = sum_like(ds, bias) if is_summed else ds.view(bias.shape)

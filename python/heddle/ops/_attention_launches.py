@@ -70,7 +70,7 @@ def _blocks(count: Any, size: int) -> Any:
     return (count + size - 1) // size
 
 
-def _factor(x: Inputs, options: Options) -> float:
+def score_factor(x: Inputs, options: Options) -> float:
     scale = options.scale
     return max(int(x.q.shape[3]), 1) ** -0.5 if scale is None else scale
 
@@ -81,7 +81,7 @@ def level_scale(x: Inputs, options: Options) -> float:
         return 1 / math.log(2)
     # A positive scale keeps masked scores at -inf, and the maximum on top.
     least = 2.0 ** (-1000 if x.q.dtype.bits == 64 else -120)
-    return max(abs(_factor(x, options)) / math.log(2), least)
+    return max(abs(score_factor(x, options)) / math.log(2), least)
 
 
 def _settings(x: Inputs, options: Options) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def _settings(x: Inputs, options: Options) -> dict[str, Any]:
     from_end = bool(options.causal != "top_left")
     return {
         "scale": level_scale(x, options),
-        "NEGATE": x.bias is None and _factor(x, options) < 0,
+        "NEGATE": x.bias is None and score_factor(x, options) < 0,
         "diagonal": -x.q.shape[2] if options.causal and from_end else 0,
         "from_end": from_end,
         "dropout": options.dropout or None,
@@ -117,7 +117,7 @@ def _attend(run: Launcher, x: Inputs, options: Options, outputs: Outputs) -> Non
             *x,
             *outputs,
             exact_scale=2.0 ** math.ceil(math.log2(scale)),
-            factor=None if x.bias is None else _factor(x, options),
+            factor=None if x.bias is None else score_factor(x, options),
             TILES=tiles,
             **settings,
         )
@@ -175,7 +175,7 @@ def backward(
     outline, settings = _outline(run, x, options), _settings(x, options)
     (batch, heads, count, _), sizes = q.shape, outline.tile_sizes
     kept, step, warps = backward_tiling(outline)
-    settings["factor"] = factor = _factor(x, options)
+    settings["factor"] = factor = score_factor(x, options)
 
     # With room for the accumulators, one pass gives all three gradients, and adds up dq atomically.
     roomy = max(sizes) <= MAX_FUSED_SIZE or q.dtype.bits > 16 or run.chip is None
