@@ -86,7 +86,8 @@ def update(
     others = {"gradients": gradients, **{f"state[{name!r}]": state[name] for name in names}}
     rows = list(_rows(trees.flatten(params, []), params, others))
 
-    norm, factor = None, 1 if grad_scale is None else 1 / grad_scale
+    norm: Any = None
+    factor = 1 if grad_scale is None else 1 / grad_scale
     if max_grad_norm is not None or grad_scale is not None:
         unscaled = (gradient.to(_wide(param.dtype)) * factor for param, gradient, *_ in rows)
         norm = hd.sqrt(sum((hd.sum(x * x) for x in unscaled), hd.zeros((), hd.float32)))
@@ -157,7 +158,7 @@ def _rows(
             inner = {}
             for name, x in {"params": params, **others}.items():
                 try:
-                    inner[name] = getattr(x, key) if tree.kind == "object" else x[key]
+                    inner[name] = getattr(x, str(key)) if tree.kind == "object" else x[key]
                 except (LookupError, AttributeError, TypeError):
                     raise ValueError(f"{name}{path} lacks the {label} of params{path}") from None
             yield from _rows(child, inner.pop("params"), inner, path + label)

@@ -57,7 +57,7 @@ def _setting(kind: str, detail: Any, numbers: Any, step: int) -> Any:
     if kind == "number":
         return float(numbers[detail].load())
     if kind == "tuple":
-        return tuple([_setting(*each, numbers, step) for each in detail])
+        return tuple([_setting(each[0], each[1], numbers, step) for each in detail])
     return step if kind == "step" else detail
 
 

@@ -201,7 +201,7 @@ class Optimizer(torch.optim.Optimizer):
         self._require_usable()
         loss = None
         if closure is not None:
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 loss = closure()
         if getattr(self, "found_inf", False):
             for engine in self._engines.values():
