@@ -111,6 +111,6 @@ def check_zero_3_keeps_a_share_of_the_state_and_a_few_layers():
     kept = sum(x.local.nbytes for x in tensors)
     weights = sum(x.nbytes for x in pytree.tree_leaves(params))
     assert kept <= 1.1 * 3 * weights / ranks
-    # The arena holds the gradients, and two layers' whole weights and gradients.
-    in_flight = 4 * weights / layers
+    # The arena holds the gradients, and the whole weights and gradients on their way.
+    in_flight = 3 * weights / layers
     assert kept + compiled.arena_bytes(*given) <= 1.1 * 4 * weights / ranks + in_flight

@@ -148,8 +148,8 @@ def test_zero_3_plans_for_a_share_of_the_state_and_a_few_layers():
     given = params, train_gpt.optimizer_state(params, args), spec(8, 3, dtype=hd.int64), 1, 0.01
     (memory,) = train_gpt.make_step(args, mesh).compile(*given, target="cpu").memory
     weights = sum(x.nbytes for x in torch.utils._pytree.tree_leaves(params))
-    # A share of the weights, gradients and moments; and two layers' whole weights and gradients.
-    assert 4 * weights / 8 < memory.peak < 1.1 * 4 * weights / 8 + 4 * weights / 16
+    # A share of the weights, gradients and moments; and two whole layers.
+    assert 4 * weights / 8 < memory.peak < 1.1 * 4 * weights / 8 + 2 * weights / 16
 
 
 @pytest.mark.thorough
