@@ -92,8 +92,9 @@ FailureOr<Rank> addCoordinates(func::FuncOp function) {
         values[*symbol] = extent.floorDiv(stated.getTerms()[0].coefficient);
       }
       if (stated.withSymbols(values) != extent)
-        return split.emitOpError() << "gives each rank an extent of "
-                                   << extent.str() << ", not " << stated.str();
+        return emitError(split.getLoc())
+               << "this split gives each rank an extent of " << extent.str()
+               << ", not " << stated.str();
     }
   }
   // A symbol that is still unknown was that of a gradient which nothing took.

@@ -227,8 +227,8 @@ LogicalResult Partitioner::add(Operation *op) {
     Value source = join.getSource();
     Placement placement = read(join.getPlacement(), getShape(join));
     if (ArrayRef(rank.getShape(placement)) != getShape(source))
-      return join.emitOpError()
-             << "needs parts of "
+      return emitError(join.getLoc())
+             << "this join needs parts of "
              << graph::TensorType::get(rank.getShape(placement),
                                        getElement(join));
     Axes summed = toAxes(join.getSum());

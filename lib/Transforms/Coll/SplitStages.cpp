@@ -33,8 +33,9 @@ findDemands(func::FuncOp function, unsigned count) {
       demands[op].insert(stage);
     else if (StageAttr home = homes.lookup(value);
              home && home.getIndex() != stage && succeeded(outcome))
-      outcome = user->emitOpError() << "needs an argument of stage "
-                                    << home.getIndex() << " on stage " << stage;
+      outcome = emitError(user->getLoc())
+                << "this needs an argument of stage " << home.getIndex()
+                << " on stage " << stage;
   };
   auto allOr = [&](StageAttr stage) {
     return stage ? llvm::seq(stage.getIndex(), stage.getIndex() + 1)

@@ -79,7 +79,7 @@ static LogicalResult pullBackCollective(TensorBuilder &b,
           })
           .Default(Value());
   if (!pending)
-    return start.emitOpError("has no gradient; that of a coll.move has");
+    return emitError(start.getLoc(), "a send has no gradient; use coll.move");
   for (auto [input, term] :
        llvm::zip(inputs, DoneOp::create(b, pending).getResults()))
     cotangents.add(input, term);
