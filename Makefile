@@ -61,7 +61,7 @@ wheel: build/build.ninja
 bench: all
 	$(VENV)/python benchmarks/run.py $(ARGS)
 
-# Random kernels against NumPy, on every target. docs/fuzzing.md lists the flags for ARGS.
+# Random kernels against NumPy, on every target. docs/internals/fuzzing.md lists the flags for ARGS.
 fuzz: build/build.ninja
 	ninja -C build _native
 	PYTHONPATH=test $(VENV)/python -m fuzz.kernels --jobs $$(nproc) --compile $(or $(ARGS),--minutes 30)
@@ -71,7 +71,7 @@ fuzz-graphs: build/build.ninja
 	ninja -C build _native
 	PYTHONPATH=test $(VENV)/python -m fuzz.graphs $(or $(ARGS),--minutes 30)
 
-# Malformed input, on the sanitized build. docs/testing.md says what must hold.
+# Malformed input, on the sanitized build. docs/internals/testing.md says what must hold.
 SECONDS_EACH ?= 900
 fuzz-inputs: build/sanitized/build.ninja
 	ninja -C build/sanitized fuzzers

@@ -1,6 +1,6 @@
 //===- Layout.h - Where the elements of a tile live -------------*- C++ -*-===//
 //
-// docs/layouts.md explains the idea, with a worked example.
+// docs/internals/layouts.md explains the idea, with a worked example.
 //
 //===----------------------------------------------------------------------===//
 

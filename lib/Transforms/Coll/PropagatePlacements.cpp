@@ -4,7 +4,7 @@
 // finds each tensor's *wish*: the cuts that all its users would like. A wish
 // settles ties and uses spare axes, but never undoes an operand's cut, so a
 // tensor that one user needs whole is not split for another's sake.
-// docs/placement.md has an example.
+// docs/internals/placement.md has an example.
 //
 //===----------------------------------------------------------------------===//
 

@@ -32,7 +32,7 @@ def FusePass : Graph_Pass<"fuse"> {
     Values that need memory get a buffer, and all others are computed where they
     are read. The loops that fill the buffers then join into kernels: maps with
     reductions, with a contraction, with their siblings, or with a called kernel.
-    docs/fusion.md explains it.
+    docs/internals/fusion.md explains it.
   }];
   let options = [
     Option<"target", "target", "std::string", "\"\"",
