@@ -75,7 +75,7 @@ fuzz-graphs: build/build.ninja
 SECONDS_EACH ?= 900
 fuzz-inputs: build/sanitized/build.ninja
 	ninja -C build/sanitized fuzzers
-	FUZZ_EXAMPLES=$(SECONDS_EACH) tools/sanitized.sh python -m pytest test/python/test_bad_text.py
+	FUZZ_EXAMPLES=$(SECONDS_EACH) tools/sanitized.sh python -m pytest test/python/fuzzing/test_bad_text.py
 	tools/sanitized.sh python test/fuzz/inputs/fuzz_parsers.py --seconds $(SECONDS_EACH)
 	tools/sanitized.sh python test/fuzz/inputs/fuzz_ir.py --seconds $(SECONDS_EACH) $(ARGS)
 

@@ -3,7 +3,7 @@
 // RUN:   --implicit-check-not=graph.gradient --implicit-check-not=graph.custom \
 // RUN:   --implicit-check-not=graph.recompute
 
-// These check what the gradients cost. test/python/test_graph_derivatives.py
+// These check what the gradients cost. test/python/graphs/test_graph_derivatives.py
 // checks their values.
 
 !x = !graph.tensor<8 x f32>

@@ -1,4 +1,4 @@
-// The values are held by test/python/test_math.py. This holds what the
+// The values are held by test/python/language/test_math.py. This holds what the
 // expansions may be made of.
 
 // RUN: kernel-opt %s --expand-math | FileCheck %s --check-prefixes=CHECK,PLAIN \
