@@ -11,9 +11,9 @@ from .. import _language as hd
 from .._dtypes import DType, int64
 from .._errors import CompileError, LaunchError
 from .._kernel import Kernel
-from ..ops import _attention_launches as launches
-from ..ops._attention import check_head_size, check_inputs
-from ..ops._attention_launches import Inputs, Options, Outputs
+from ..ops._attention import launches
+from ..ops._attention.arrays import check_head_size, check_inputs
+from ..ops._attention.launches import Inputs, Options, Outputs
 from ..ops._chips import chip_of
 from ..ops._tiles import wide
 from . import arrays

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._distributed.placement import Parts
-from ..ops._attention_launches import Inputs, Options
+from ..ops._attention.launches import Inputs, Options
 from .attention import Attention
 from .builder import Builder, Node
 from .following import Local, has_ranks

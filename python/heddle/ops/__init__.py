@@ -8,24 +8,24 @@ paged cache is differentiable.
 from types import FunctionType
 
 from .._frameworks import dynamo_library, traced_as
-from ._attention import attention
-from ._block_masks import block_mask
-from ._cross_entropy import cross_entropy
-from ._flex_attention import flex_attention
-from ._gated import geglu, swiglu
-from ._grouped_matmul import grouped_linear, grouped_matmul
-from ._linear_attention import gated_linear_attention
-from ._lora import lora
-from ._lstm import lstm_cell
-from ._matmul import linear, matmul
-from ._moe import moe
-from ._norms import layer_norm, rms_norm
-from ._paged_append import append_pages, empty_pages
-from ._paged_attention import paged_attention
-from ._rope import rope
-from ._routing import route
-from ._scaled_matmul import scaled_matmul
-from ._softmax import softmax
+from ._attention.arrays import attention
+from ._experts.grouped_matmul import grouped_linear, grouped_matmul
+from ._experts.lora import lora
+from ._experts.moe import moe
+from ._experts.routing import route
+from ._flex.attention import flex_attention
+from ._flex.block_masks import block_mask
+from ._paged.append import append_pages, empty_pages
+from ._paged.attention import paged_attention
+from ._products.matmul import linear, matmul
+from ._products.scaled_matmul import scaled_matmul
+from ._recurrent.linear_attention import gated_linear_attention
+from ._recurrent.lstm import lstm_cell
+from ._rows.cross_entropy import cross_entropy
+from ._rows.gated import geglu, swiglu
+from ._rows.norms import layer_norm, rms_norm
+from ._rows.rope import rope
+from ._rows.softmax import softmax
 
 __all__ = [
     "append_pages",

@@ -13,8 +13,8 @@ import heddle as hd
 
 from .. import _tracing
 from .._graph.function import Graph
-from ..ops._dispatch import combine, dispatch
-from ..ops._moe import check_mixture
+from ..ops._experts.dispatch import combine, dispatch
+from ..ops._experts.moe import check_mixture
 from ..ops._operands import Operand
 from ..ops._tiles import Tile, View
 from ._placing import Axes, mesh_of, place, ranks_on

@@ -1,7 +1,7 @@
 """Attention over a sequence that no rank holds whole (Liu et al., "Ring Attention").
 
 Queries stay where they are, and blocks of keys and values go round the ranks. A block's result
-comes with its queries' *levels* (see `ops/_attention_kernels.py`), by which results are merged.
+comes with its queries' *levels* (see `ops/_attention/kernels.py`), by which results are merged.
 Given the merged levels, each block's gradients are those of the ordinary kernels.
 """
 
@@ -19,8 +19,8 @@ from .._graph import arrays
 from .._graph.attention import Attention
 from .._graph.attention_parts import AttentionParts, attend
 from .._graph.builder import Builder, Node
-from ..ops._attention import read_options
-from ..ops._attention_launches import Inputs, Options, Outputs, level_scale
+from ..ops._attention.arrays import read_options
+from ..ops._attention.launches import Inputs, Options, Outputs, level_scale
 from ..ops._tiles import wide
 from ._placing import ranks_on
 

@@ -7,7 +7,7 @@ from typing import Any
 import heddle as hd
 
 from ..ops._operands import Operand, row_grid
-from ..ops._quantized_tiles import STEP, Fields, store_columns, weights
+from ..ops._products.quantized_tiles import STEP, Fields, store_columns, weights
 from ..ops._tiles import View, matrix, wide
 
 ROWS = 16

@@ -13,7 +13,7 @@ import heddle as hd
 from .. import _tracing
 from .._array import target_of
 from ..ops._operands import Operand, array, row_grid
-from ..ops._quantized_tiles import STEP, Origin, by_runs, decoded, of_groups
+from ..ops._products.quantized_tiles import STEP, Origin, by_runs, decoded, of_groups
 from ..ops._tiles import Tile, View, matrix, row_tile
 from ._quantized import Quantized, code_type, group_size
 

@@ -65,7 +65,9 @@ def test_fp8(target, blocks):
 
 @pytest.mark.parametrize("name", ["cpu", "sim:gfx942", "sim:gfx950"])
 def test_the_largest_tile_is_scaled_and_stored_in_parts(name, monkeypatch):
-    monkeypatch.setattr("heddle.ops._scaled_matmul._choose_tile", lambda *_: (256, 256, 128))
+    monkeypatch.setattr(
+        "heddle.ops._products.scaled_matmul._choose_tile", lambda *_: (256, 256, 128)
+    )
     with hd.target(name):
         check((136, 392, 144), family_of(name), *BLOCKS["row"])
 

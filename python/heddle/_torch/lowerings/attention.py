@@ -15,7 +15,7 @@ from ..._graph import arrays
 from ..._graph.attention import Attention
 from ..._graph.builder import Node
 from ..._graph.sizes import coordinates
-from ...ops._attention_launches import Inputs, Options, Outputs
+from ...ops._attention.launches import Inputs, Options, Outputs
 from .registry import Call, Unsupported, aten, lowering
 
 Results = list[Node | None]

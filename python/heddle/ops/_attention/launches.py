@@ -1,0 +1,208 @@
+"""The launches of attention and of its gradient, the same for arrays and for graphs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import heddle as hd
+
+from .._chips import Chip, processors_of
+from .._tiles import wide, with_warps
+from . import kernels
+from .tiles import MAX_FUSED_SIZE, Outline, backward_tiling, forward_tiling
+
+MAX_PARTS = 32
+
+#: A launcher's kind of tensor, or None. It has a dtype, and a shape whose extents may be symbolic.
+Tensor = Any
+
+
+class Launcher(Protocol):
+    """Runs kernels at once, or adds them to a graph."""
+
+    chip: Chip | None
+    is_deterministic: bool
+
+    def expect(self, extent: Any, least: int = 0) -> int:
+        """The value to choose tiles for. That of a symbolic extent is no less than `least`."""
+
+    def new(self, shape: Sequence[Any], dtype: hd.DType, *, zeros: bool = False) -> Tensor: ...
+
+    def fold(self, x: Tensor, key_heads: Any) -> Tensor:
+        """Views `[batch, heads, 1, ...]` as `[batch, key_heads, heads // key_heads, ...]`."""
+
+    def rescale(self, x: Tensor, factor: float, dtype: hd.DType) -> Tensor: ...
+
+    def launch(self, kernel: hd.Kernel, grid: Any, /, *args: Any, **keywords: Any) -> None: ...
+
+
+class Inputs(NamedTuple):
+    """The kernels' first arguments. `mask` and `bias` have the shape of the scores.
+
+    Dropout needs `counters`, of `[batch, heads, queries, 2]`, where these are one rank's parts.
+    """
+
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    lengths: Tensor = None
+    mask: Tensor = None
+    bias: Tensor = None
+    counters: Tensor = None
+
+
+class Options(NamedTuple):
+    causal: bool | str = False
+    scale: float | None = None
+    dropout: float = 0.0
+    seed: Any = None
+
+
+class Outputs(NamedTuple):
+    out: Tensor
+    levels: Tensor = None
+    rests: Tensor = None
+
+
+def _blocks(count: Any, size: int) -> Any:
+    return (count + size - 1) // size
+
+
+def score_factor(x: Inputs, options: Options) -> float:
+    scale = options.scale
+    return max(int(x.q.shape[3]), 1) ** -0.5 if scale is None else scale
+
+
+def level_scale(x: Inputs, options: Options) -> float:
+    """What turns a level into the base-two logarithm of its query's sum."""
+    if x.bias is not None:
+        return 1 / math.log(2)
+    # A positive scale keeps masked scores at -inf, and the maximum on top.
+    least = 2.0 ** (-1000 if x.q.dtype.bits == 64 else -120)
+    return max(abs(score_factor(x, options)) / math.log(2), least)
+
+
+def _settings(x: Inputs, options: Options) -> dict[str, Any]:
+    """The options as the kernels take them."""
+    from_end = bool(options.causal != "top_left")
+    return {
+        "scale": level_scale(x, options),
+        "NEGATE": x.bias is None and score_factor(x, options) < 0,
+        "diagonal": -x.q.shape[2] if options.causal and from_end else 0,
+        "from_end": from_end,
+        "dropout": options.dropout or None,
+        "seed": options.seed if options.dropout else None,
+    }
+
+
+def _outline(run: Launcher, x: Inputs, options: Options) -> Outline:
+    cost = 4 if options.dropout else 1 if x.mask is None and x.bias is None else 2
+    sizes = int(x.q.shape[3]), int(x.v.shape[3])
+    queries = run.expect(x.q.shape[2], 128)
+    return Outline(queries, sizes, x.q.dtype, run.chip, x.lengths is not None, cost)
+
+
+def _attend(run: Launcher, x: Inputs, options: Options, outputs: Outputs) -> None:
+    outline, settings = _outline(run, x, options), _settings(x, options)
+    kept, step, warps = forward_tiling(outline)
+    tiles, scale = (kept, step, *outline.tile_sizes), settings["scale"]
+    batch, heads, count, _ = shape = outputs.out.shape
+
+    def attend(parts: Any, outputs: Outputs) -> None:
+        run.launch(
+            with_warps(kernels.flash_attention, warps),
+            (_blocks(count, kept) * parts, heads, batch),
+            *x,
+            *outputs,
+            exact_scale=2.0 ** math.ceil(math.log2(scale)),
+            factor=None if x.bias is None else score_factor(x, options),
+            TILES=tiles,
+            **settings,
+        )
+
+    # Few queries cannot keep the device busy, so blocks share out the keys.
+    parts = 1
+    if outline.queries <= kept:
+        room = processors_of(run.chip) // max(run.expect(heads * batch), 1)
+        parts = min(room, run.expect(x.k.shape[2], 1024) // 256, MAX_PARTS)
+    if parts < 2:
+        return attend(1, outputs)
+    partial = _new_outputs(run, x, (parts, *shape), wide(x.q.dtype), levels=True, rests=True)
+    attend(parts, partial)
+    tile = MAX_PARTS, tiles[3]
+    run.launch(kernels.merge_parts, (count, heads, batch), *partial, *outputs, scale, tile)
+
+
+def _new_outputs(
+    run: Launcher, x: Inputs, shape: Sequence[Any], dtype: hd.DType, *, levels: bool, rests: bool
+) -> Outputs:
+    kept = levels, rests and x.bias is not None
+    rows = (run.new(shape[:-1], wide(dtype)) if wanted else None for wanted in kept)
+    return Outputs(run.new(shape, dtype), *rows)
+
+
+def forward(run: Launcher, x: Inputs, options: Options, *, levels: bool, rests: bool) -> Outputs:
+    """Only `backward` has use for `levels`, and for `rests` with them."""
+    shape = (*x.q.shape[:3], x.v.shape[3])
+    results = outputs = _new_outputs(run, x, shape, x.q.dtype, levels=levels, rests=rests)
+    if 0 in shape and not levels:
+        return results
+    if shape[2] == 1 and options.causal != "top_left" and x.k.shape[1] != 0:
+        # One position sees all keys, so the heads that share them can be rows of one tile.
+        key_heads = x.k.shape[1]
+        q, mask, bias, counters, *folded = (
+            None if t is None else run.fold(t, key_heads) for t in (x.q, *x[4:], *outputs)
+        )
+        x, outputs = x._replace(q=q, mask=mask, bias=bias, counters=counters), Outputs(*folded)
+        options = options._replace(causal=False)
+    _attend(run, x, options, outputs)
+    return results
+
+
+def backward(
+    run: Launcher,
+    x: Inputs,
+    options: Options,
+    outputs: Outputs,
+    dout: Tensor,
+    wanted: Sequence[bool],
+    score_dtype: hd.DType | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The gradients of `q`, `k` and `v` that are `wanted`, and the scores' if it has a dtype."""
+    q, k, v = x[:3]
+    outline, settings = _outline(run, x, options), _settings(x, options)
+    (batch, heads, count, _), sizes = q.shape, outline.tile_sizes
+    kept, step, warps = backward_tiling(outline)
+    settings["factor"] = factor = score_factor(x, options)
+
+    # With room for the accumulators, one pass gives all three gradients, and adds up dq atomically.
+    roomy = max(sizes) <= MAX_FUSED_SIZE or q.dtype.bits > 16 or run.chip is None
+    fused = roomy and q.dtype.bits == 16 and run.chip is not None and not run.is_deterministic
+    sums = run.new(q.shape, hd.float32) if fused and wanted[0] and any(wanted[1:]) else None
+    dk, dv = (run.new(t.shape, t.dtype) if wanted[i] else None for i, t in ((1, k), (2, v)))
+    ds = None
+    if score_dtype is not None:
+        skips = bool(options.causal) or x.lengths is not None
+        ds = run.new((batch, heads, count, k.shape[2]), score_dtype, zeros=skips)
+
+    deltas, rows = run.new(q.shape[:3], wide(q.dtype)), 4096 // max(sizes)
+    grid = _blocks(count, rows), heads, batch
+    run.launch(kernels.attention_deltas, grid, outputs.out, dout, deltas, sums, (rows, *sizes))
+    given = *x, dout, *outputs[1:], deltas
+    for written in (
+        [(sums, dk, dv, ds)] if roomy else [(None, dk, None, ds), (None, None, dv, None)]
+    ):
+        if any(t is not None for t in written):
+            kernel = with_warps(kernels.attention_key_gradients, warps)
+            grid = _blocks(k.shape[2], kept), k.shape[1], batch
+            run.launch(kernel, grid, *given, *written, TILES=(step, kept, *sizes), **settings)
+    if sums is not None:
+        return run.rescale(sums, factor, q.dtype), dk, dv, ds
+    dq = run.new(q.shape, q.dtype) if wanted[0] else None
+    if dq is not None:
+        kernel = with_warps(kernels.attention_query_gradients, warps)
+        grid = _blocks(count, kept), heads, batch
+        run.launch(kernel, grid, *given, dq, TILES=(kept, step, *sizes), **settings)
+    return dq, dk, dv, ds

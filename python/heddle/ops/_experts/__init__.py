@@ -1,0 +1,1 @@
+"""Products in which each token chooses its weights: experts and adapters."""

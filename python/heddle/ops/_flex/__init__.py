@@ -1,0 +1,1 @@
+"""Attention with the user's own mask and score functions."""

@@ -1,0 +1,1 @@
+"""A paged cache of keys and values, and attention over it."""

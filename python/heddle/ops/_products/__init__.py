@@ -1,0 +1,1 @@
+"""Matrix products of dense, quantized and scaled factors."""
