@@ -23,8 +23,8 @@ from ._errors import CompileError, LaunchError
 from ._frameworks import is_for_jax
 from ._graph import arrays, trees
 from ._graph.function import Graph, grad
-from ._graph.nodes import Node
-from ._graph.places import here
+from ._graph.ir.nodes import Node
+from ._graph.tracing.locations import here
 from ._kernel import Kernel
 
 if TYPE_CHECKING:

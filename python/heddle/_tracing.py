@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._graph.trace import Trace
+    from ._graph.tracing.trace import Trace
 
 current: ContextVar[Trace | None] = ContextVar("heddle.trace", default=None)
 
@@ -26,7 +26,7 @@ class Symbolic:
     @staticmethod
     def leaked() -> Exception:
         """The error for using one after its trace has ended."""
-        from ._graph.places import leaked
+        from ._graph.tracing.locations import leaked
 
         return leaked()
 

@@ -13,10 +13,10 @@ from .._errors import CompileError
 from .._frontend.tiles import as_axis
 from .._graph import arrays
 from .._graph.arrays.shapes import replaced
-from .._graph.nodes import Node
-from .._graph.places import active, located, refuse
-from .._graph.sizes import Extent, exact_div, symbol
-from .._graph.tensor import Traced
+from .._graph.ir.nodes import Node
+from .._graph.ir.sizes import Extent, exact_div, symbol
+from .._graph.tracing.locations import active, located, refuse
+from .._graph.tracing.tensor import Traced
 from .._tracing import current
 from .placement import read_axes
 

@@ -11,12 +11,12 @@ from .._errors import CompileError
 from .._frontend.ir import describe
 from .._graph import arrays
 from .._graph.function import Graph
-from .._graph.nodes import Node
-from .._graph.packed import TracedPacked
-from .._graph.places import active, located
-from .._graph.placing import Scope
-from .._graph.scalars import Scalar
-from .._graph.tensor import Traced
+from .._graph.ir.coll import Scope
+from .._graph.ir.nodes import Node
+from .._graph.tracing.locations import active, located
+from .._graph.tracing.packed import TracedPacked
+from .._graph.tracing.scalars import Scalar
+from .._graph.tracing.tensor import Traced
 from .._graph.trees import _instance, is_tensor
 from ..quantization import Quantized
 from .collectives import summable

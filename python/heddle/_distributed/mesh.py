@@ -82,7 +82,7 @@ class Mesh:
     def rank(self, axis: str | None = None) -> int:
         """This process's coordinate on an axis, or its number among all ranks."""
         if current.get() is not None:
-            from .._graph.places import refuse
+            from .._graph.tracing.locations import refuse
 
             raise refuse(
                 "all ranks run one graph, so its function cannot ask which rank it is on\n"

@@ -12,7 +12,7 @@ from .placement import Home, Part, Split, axes_of, normalize
 from .sharded import Sharded
 
 if TYPE_CHECKING:
-    from .._graph.packed import Packing
+    from .._graph.tracing.packed import Packing
 
 
 def _rescaled(split: Split, mesh: Mesh, old: int, new: int) -> Split | None:

@@ -10,9 +10,9 @@ from .._compiled import TensorSpec
 from .._errors import CompileError
 from .._frontend.ir import describe
 from .._graph.function import Graph
-from .._graph.packed import Packing, TracedPacked
-from .._graph.places import active, blamed, located
-from .._graph.tensor import Traced
+from .._graph.tracing.locations import active, blamed, located
+from .._graph.tracing.packed import Packing, TracedPacked
+from .._graph.tracing.tensor import Traced
 from .._graph.trees import is_tensor
 from .._tracing import Symbolic, current
 from . import kinds

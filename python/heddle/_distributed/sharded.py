@@ -286,7 +286,7 @@ def is_tracked(x: Sharded) -> bool:
 
 def _refuse_in_graph(name: str) -> None:
     if current.get() is not None:
-        from .._graph.places import refuse
+        from .._graph.tracing.locations import refuse
 
         raise refuse(
             f"a graph's function sees whole tensors, so it cannot use {name}\n"

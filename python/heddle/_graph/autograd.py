@@ -10,8 +10,8 @@ from .._bundle import Value
 from .._custom_vjp import CustomVjp
 from .._distributed.runs import home_in_bundle
 from .._errors import LaunchError
-from .builder import Builder
 from .interface import is_torch
+from .ir.builder import Builder
 from .program import Program
 from .recording import Recording
 

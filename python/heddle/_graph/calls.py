@@ -10,10 +10,10 @@ from .._errors import CompileError, with_article
 from .._frontend import Argument, ConstArg, ScalarArg, TensorArg
 from .._frontend.casts import unboxed
 from .._kernel import Kernel
-from .bodies import trace_kernel
-from .builder import Builder
-from .nodes import Aliased, Node, Packed
-from .sizes import Size
+from .ir.bodies import trace_kernel
+from .ir.builder import Builder
+from .ir.nodes import Aliased, Node, Packed
+from .ir.sizes import Size
 
 _KINDS = {"bool": bool, "int": int, "float": float}
 

@@ -33,7 +33,7 @@ from .._frontend import MISSING, Guard
 from .._frontend.guards import same_constant
 from .._kernel import Kernel
 from .._tracing import Symbolic
-from .eager import EagerReads, has_memory
+from .eager_reads import EagerReads, has_memory
 from .signatures import geometry_of
 
 _LIBRARIES = {*sys.stdlib_module_names, "heddle", "jax", "ml_dtypes", "numpy", "torch"}

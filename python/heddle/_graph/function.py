@@ -19,16 +19,17 @@ from .._errors import CompileError, Error, LaunchError, with_article
 from .._frameworks import is_for_jax, untraced
 from .._frontend import const_parameters
 from .._tracing import Symbolic, current
-from . import autograd, gradients
-from .builder import Builder
+from . import autograd
 from .compiled import CompiledGraph
 from .interface import by_name, exemplar, is_torch
-from .places import leaked, located
-from .placing import NeedsMesh
+from .ir.builder import Builder
+from .ir.coll import NeedsMesh
+from .ir.sizes import evaluate, symbol_index
 from .program import Program
 from .recording import Call, Recording, record
 from .signatures import Geometry, declared, generalize, geometry_of
-from .sizes import evaluate, symbol_index
+from .tracing import gradients
+from .tracing.locations import leaked, located
 from .trees import Constant, Tree, flatten, is_tensor
 
 Function = Callable[..., Any]

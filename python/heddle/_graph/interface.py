@@ -12,8 +12,8 @@ from .._array import Array
 from .._distributed.sharded import Sharded
 from .._errors import LaunchError
 from .._frameworks import refuse_jax
+from .ir.sizes import Extent, Shape, evaluate
 from .program import Source, read_symbols
-from .sizes import Extent, Shape, evaluate
 from .trees import Mismatch, Tree, is_tensor, match, unflatten
 
 

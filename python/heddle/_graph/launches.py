@@ -12,13 +12,13 @@ from .._dispatch import call_by_name
 from .._errors import CompileError
 from .._kernel import Kernel
 from . import arrays, calls
-from .nodes import Aliased, Packed
-from .packed import TracedPacked
-from .places import active, located
-from .scalars import Scalar
-from .sizes import Extent, Shape, Symbols, slope, with_coordinates
-from .storage import Storage, View
-from .tensor import Traced
+from .ir.nodes import Aliased, Packed
+from .ir.sizes import Extent, Shape, Symbols, slope, with_coordinates
+from .tracing.locations import active, located
+from .tracing.packed import TracedPacked
+from .tracing.scalars import Scalar
+from .tracing.storage import Storage, View
+from .tracing.tensor import Traced
 from .trees import is_tensor
 
 

@@ -11,8 +11,8 @@ from .._bundle import Bundle, Unsuited, Value
 from .._compiled import _find_ptxas
 from .._distributed.runs import together
 from .._errors import LaunchError
-from .builder import Builder
-from .sizes import Guard, evaluate, symbol_index
+from .ir.builder import Builder
+from .ir.sizes import Guard, evaluate, symbol_index
 
 # A captured CUDA graph may replay a bundle's kernels at any time, so none is dropped.
 _bundles: dict[bytes, Bundle] = {}

@@ -20,18 +20,18 @@ from .._distributed.sharded import Sharded
 from .._errors import CompileError
 from .._tracing import tracing
 from . import arrays
-from .builder import Builder
 from .captures import Captures
-from .eager import eager_reads
+from .eager_reads import eager_reads
 from .interface import Interface, Output, Window
-from .nodes import Node, Place
-from .places import here, refuse
+from .ir.builder import Builder
+from .ir.nodes import Node, Place
 from .program import sources_of
-from .scalars import Decision, Scalar
 from .signatures import Geometry
-from .storage import Storage
-from .tensor import Traced
-from .trace import Trace
+from .tracing.locations import here, refuse
+from .tracing.scalars import Decision, Scalar
+from .tracing.storage import Storage
+from .tracing.tensor import Traced
+from .tracing.trace import Trace
 from .trees import Tree, flatten, is_tensor, unflatten
 
 

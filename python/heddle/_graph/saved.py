@@ -15,9 +15,9 @@ from .._errors import CompileError, Error, FileError
 from .._packed import Format
 from .autograd import without_gradient
 from .interface import Interface, Output, Window, exemplar
-from .packed import Packing
+from .ir.sizes import Extent, from_json, to_json
 from .program import Source
-from .sizes import Extent, from_json, to_json
+from .tracing.packed import Packing
 from .trees import LEAVES, Constant, Tree
 
 _VERSION = 1

@@ -17,7 +17,7 @@ from .._distributed.sharded import Sharded
 from .._dtypes import DType
 from .._errors import CompileError
 from .._interop import DTYPE_OF_CODE
-from .sizes import Extent, Shape, Symbols, evaluate, product, row_major
+from .ir.sizes import Extent, Shape, Symbols, evaluate, product, row_major
 
 
 class Geometry(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 
 from .._compiled import TensorSpec
 from .._tracing import Symbolic
-from .bodies import constant_key
-from .packed import Packing
+from .ir.bodies import constant_key
+from .tracing.packed import Packing
 
 _QUANTIZED = ("codes", "scales", "zeros", "channels")
 

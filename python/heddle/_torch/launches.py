@@ -19,9 +19,9 @@ from .._errors import CompileError, LaunchError, with_article
 from .._frameworks import leaves
 from .._frontend import Argument, ConstArg, ListArg, PackedArg, ScalarArg, TensorArg
 from .._frontend.casts import unboxed
-from .._graph.bodies import is_current, trace_kernel
 from .._graph.calls import bind
-from .._graph.packed import Packing, TracedPacked
+from .._graph.ir.bodies import is_current, trace_kernel
+from .._graph.tracing.packed import Packing, TracedPacked
 from .._kernel import Kernel
 from .._tuning import TunedKernel
 from . import guards, operators, recipes

@@ -13,7 +13,7 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 
-from .._graph.builder import Place
+from .._graph.ir.nodes import Place
 from .symbolic import NUMBERS
 
 aten: Any = torch.ops.aten

@@ -13,8 +13,9 @@ from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, optimization_hin
 from torch.utils._sympy import functions
 from torch.utils._sympy.printers import PythonPrinter
 
-from .._graph.builder import Builder, Node
-from .._graph.sizes import Extent, floordiv, product
+from .._graph.ir.builder import Builder
+from .._graph.ir.nodes import Node
+from .._graph.ir.sizes import Extent, floordiv, product
 
 #: The value of each of PyTorch's symbols in one call, by its name.
 Values = dict[str, Any]

@@ -13,8 +13,9 @@ from torch.utils._pytree import tree_map_only
 
 from .. import _dtypes
 from .._graph import arrays
-from .._graph.builder import Builder, Node
-from .._graph.sizes import Extent
+from .._graph.ir.builder import Builder
+from .._graph.ir.nodes import Node
+from .._graph.ir.sizes import Extent
 from . import nodes, symbolic
 from .lowerings import Call, Unsupported, lower
 from .nodes import aten, example

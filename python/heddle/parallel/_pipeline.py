@@ -11,11 +11,11 @@ import heddle as hd
 
 from .._errors import CompileError
 from .._frontend.ir import describe
-from .._graph import gradients
 from .._graph.function import Graph
-from .._graph.places import active, located
-from .._graph.scalars import Scalar
-from .._graph.tensor import Traced, apply
+from .._graph.tracing import gradients
+from .._graph.tracing.locations import active, located
+from .._graph.tracing.scalars import Scalar
+from .._graph.tracing.tensor import Traced, apply
 from .._graph.trees import flatten, map_tensors, unflatten
 
 Function = Callable[..., Any]

@@ -16,9 +16,10 @@ import heddle as hd
 from .. import _tracing
 from .._distributed.placement import Parts
 from .._graph import arrays
-from .._graph.attention import Attention
-from .._graph.attention_parts import AttentionParts, attend
-from .._graph.builder import Builder, Node
+from .._graph.arrays.attention import Attention
+from .._graph.arrays.attention_parts import AttentionParts, attend
+from .._graph.ir.builder import Builder
+from .._graph.ir.nodes import Node
 from ..ops._attention.arrays import read_options
 from ..ops._attention.launches import Inputs, Options, Outputs, level_scale
 from ..ops._tiles import wide

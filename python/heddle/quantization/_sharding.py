@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import heddle as hd
 
 from .._distributed.placement import ANY, Dim, Parts, Split, axes_of, expand, read_splits
-from .._graph.packed import Packing
+from .._graph.tracing.packed import Packing
 
 
 def least_cut(w: hd.Quantized) -> int:

@@ -6,8 +6,8 @@ import random
 import re
 from collections.abc import Callable, Sequence
 
-from heddle._graph.builder import Node
-from heddle._graph.sizes import Extent, Shape, coordinates, exact_div, symbol
+from heddle._graph.ir.nodes import Node
+from heddle._graph.ir.sizes import Extent, Shape, coordinates, exact_div, symbol
 
 from .case import EXTENTS, Case, InvalidError, names_in, pruned
 from .eager import Eager

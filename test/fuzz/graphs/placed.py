@@ -12,7 +12,7 @@ import torch
 import heddle as hd
 from heddle._distributed import transports
 from heddle._distributed.placement import Home, read_splits
-from heddle._graph.builder import Node
+from heddle._graph.ir.nodes import Node
 from heddle._graph.program import Program
 
 from ..kernels.check import Failure, kind_of

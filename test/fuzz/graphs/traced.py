@@ -6,8 +6,9 @@ from typing import Any
 
 import heddle as hd
 from heddle._graph import arrays
-from heddle._graph.builder import Builder, Node
-from heddle._graph.sizes import Shape, cdiv, coordinates
+from heddle._graph.ir.builder import Builder
+from heddle._graph.ir.nodes import Node
+from heddle._graph.ir.sizes import Shape, cdiv, coordinates
 
 from .case import Machine, strides_of
 from .eager import CLAMP

@@ -8,7 +8,7 @@ from fuzz.graphs.check import Trial, check
 from fuzz.graphs.generator import generate
 from fuzz.graphs.shrink import shrink
 
-from heddle._graph.builder import Builder
+from heddle._graph.ir.builder import Builder
 
 SIMULATORS = ["sim:sm_90", "sim:gfx942", "sim:sm_80"]
 

@@ -7,7 +7,7 @@ import torch
 
 import heddle as hd
 from heddle._graph import arrays
-from heddle._graph.builder import Builder
+from heddle._graph.ir.builder import Builder
 from heddle._graph.program import Program
 
 INF, NAN = math.inf, math.nan

@@ -12,8 +12,8 @@ from ... import _language as hd
 from ..._dtypes import int64
 from ..._errors import CompileError
 from ..._frontend.tiles import as_axis
-from ..builder import Node
-from ..sizes import Extent, Shape, coordinates
+from ..ir.nodes import Node
+from ..ir.sizes import Extent, Shape, coordinates
 from .shapes import cast, iota, reshape
 
 

@@ -11,8 +11,8 @@ from ..._errors import CompileError, with_article
 from ..._frontend.casts import holding_type, working_type
 from ..._frontend.reductions import sum_type
 from ..._frontend.tiles import as_axes, as_axis
-from ..builder import Node
-from ..sizes import product
+from ..ir.nodes import Node
+from ..ir.sizes import product
 from .indexing import take_along_axis
 from .shapes import Axes, cast, expand_dims, flatten, iota, reshape, squeeze, swapaxes
 

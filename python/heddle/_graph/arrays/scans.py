@@ -10,10 +10,10 @@ from ..._dtypes import DType, float64, int32, int64, uint32, uint64
 from ..._errors import CompileError
 from ..._frontend.reductions import sum_type
 from ..._kernel import Kernel
-from ..builder import Node
-from ..following import along_last_axis
-from ..sizes import cdiv, product
+from ..ir.nodes import Node
+from ..ir.sizes import cdiv, product
 from .indexing import take_along_axis
+from .local import along_last_axis
 from .shapes import cast, flip, moveaxis, narrow, reshape, squeeze
 
 _SCAN_TILE = 1024

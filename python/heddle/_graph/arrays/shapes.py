@@ -11,8 +11,9 @@ from ..._dtypes import DType, float32
 from ..._errors import CompileError
 from ..._frontend.casts import promote_types
 from ..._frontend.tiles import as_axes, as_axis, as_permutation
-from ..builder import Builder, Node
-from ..sizes import Extent, Shape, coordinates, exact_div, floordiv, product
+from ..ir.builder import Builder
+from ..ir.nodes import Node
+from ..ir.sizes import Extent, Shape, coordinates, exact_div, floordiv, product
 
 Axes = int | Sequence[int] | None
 

@@ -6,7 +6,7 @@ import math
 
 import heddle as hd
 
-from ..._graph.builder import Node
+from ..._graph.ir.nodes import Node
 from .elementary import Scalar, expm1, log1p
 from .pointwise import compute, register
 from .registry import Call, aten, lowering

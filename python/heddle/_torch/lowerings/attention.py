@@ -12,9 +12,9 @@ from typing import Any
 
 from ..._dtypes import bool_
 from ..._graph import arrays
-from ..._graph.attention import Attention
-from ..._graph.builder import Node
-from ..._graph.sizes import coordinates
+from ..._graph.arrays.attention import Attention
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import coordinates
 from ...ops._attention.launches import Inputs, Options, Outputs
 from .registry import Call, Unsupported, aten, lowering
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from ..._frontend.casts import working_type
 from ..._graph import arrays
-from ..._graph.builder import Node
-from ..._graph.sizes import Extent, Shape, cdiv, coordinates, product
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent, Shape, cdiv, coordinates, product
 from .. import symbolic
 from .registry import Call, Unsupported, aten, lowering
 

@@ -8,8 +8,8 @@ from typing import Any
 import heddle as hd
 
 from ..._graph import arrays
-from ..._graph.builder import Node
-from ..._graph.sizes import Extent
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent
 from .operands import widened
 from .ordering import search
 from .registry import Call, Unsupported, aten, lowering

@@ -7,8 +7,8 @@ from typing import Any
 import heddle as hd
 
 from ..._graph import arrays
-from ..._graph.builder import Node
-from ..._graph.sizes import Size
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Size
 from .elementary import Scalar
 from .operands import Operand, as_node
 from .registry import Call, aten, lowering, prims

@@ -8,8 +8,8 @@ from typing import Any
 import heddle as hd
 
 from ..._graph import arrays
-from ..._graph.builder import Node
-from ..._graph.sizes import Extent, coordinates, product, row_major
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent, coordinates, product, row_major
 from .elementary import Scalar
 from .operands import Operand, along, as_node, at_least_1d, conform, dimension
 from .registry import Call, Unsupported, aten, lowering

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from ..._graph.calls import bind, emit
-from ..._graph.nodes import Aliased, Node, Packed
-from ..._graph.packed import Packing, TracedPacked
+from ..._graph.ir.nodes import Aliased, Node, Packed
+from ..._graph.ir.sizes import Extent
 from ..._graph.signatures import geometry_of
-from ..._graph.sizes import Extent
+from ..._graph.tracing.packed import Packing, TracedPacked
 from ..._tuning import TunedKernel
 from .. import nodes, operators, recipes  # noqa: F401
 from ..recipes import Slot

@@ -14,8 +14,8 @@ import numpy as np
 import heddle as hd
 
 from ..._graph import arrays
-from ..._graph.builder import Node
-from ..._graph.sizes import Extent
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent
 from .elementary import Scalar
 from .operands import Operand, along, count, dimensions, widened
 from .reductions import moments

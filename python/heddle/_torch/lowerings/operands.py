@@ -8,8 +8,9 @@ from typing import Any
 import heddle as hd
 
 from ..._graph import arrays
-from ..._graph.builder import Builder, Node
-from ..._graph.sizes import Extent, Size, product
+from ..._graph.ir.builder import Builder
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent, Size, product
 from .elementary import Scalar
 
 #: What an argument of type `Scalar` or `Tensor` may be.

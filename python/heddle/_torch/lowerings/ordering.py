@@ -11,8 +11,8 @@ import heddle as hd
 
 from ... import _dtypes
 from ..._graph import arrays
-from ..._graph.builder import Node
-from ..._graph.sizes import Extent
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent
 from .elementary import Scalar, log_add_exp
 from .operands import Operand, as_node, at_least_1d, convert, dimension, widened
 from .registry import Call, Unsupported, aten, lowering

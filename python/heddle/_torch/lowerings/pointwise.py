@@ -13,7 +13,7 @@ from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dty
 import heddle as hd
 
 from ... import _dtypes
-from ..._graph.builder import Node
+from ..._graph.ir.nodes import Node
 from . import elementary, special
 from .elementary import Scalar
 from .operands import Operand, apply, as_node, is_number, opmath, widened

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from ... import _language as hd
 from ..._frontend.casts import working_type
 from ..._graph import arrays
-from ..._graph.builder import Builder, Node
-from ..._graph.sizes import Extent, Shape, cdiv, coordinates, product, row_major
+from ..._graph.ir.builder import Builder
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent, Shape, cdiv, coordinates, product, row_major
 from .convolution import Slide, windows
 from .registry import Call, Unsupported, aten, lowering
 

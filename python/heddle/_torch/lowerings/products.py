@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ..._graph import arrays
-from ..._graph.builder import Node
-from ..._graph.sizes import product
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import product
 from .operands import Operand, is_number, widened
 from .pointwise import compute
 from .registry import Call, aten, lowering

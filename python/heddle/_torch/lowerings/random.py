@@ -9,8 +9,8 @@ import torch
 
 from ... import _language as hd
 from ..._dtypes import DType, float32, float64, int64, uint64
-from ..._graph.builder import Node
-from ..._graph.sizes import coordinates, row_major
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import coordinates, row_major
 from .registry import Call, Unsupported, aten, lowering
 
 # `hd.random` gives this many bits.

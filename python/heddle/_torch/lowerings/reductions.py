@@ -8,7 +8,7 @@ from typing import Any
 import heddle as hd
 
 from ..._graph import arrays
-from ..._graph.builder import Node
+from ..._graph.ir.nodes import Node
 from .operands import Operand, at_least_1d, convert, count, dimensions, widened
 from .registry import Call, aten, lowering, prims
 

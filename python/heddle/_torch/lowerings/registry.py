@@ -13,8 +13,9 @@ from torch.utils._pytree import tree_leaves
 from ... import _dtypes
 from ..._dtypes import DType
 from ..._errors import CompileError, Error
-from ..._graph.builder import Builder, Node
-from ..._graph.sizes import Extent, Shape
+from ..._graph.ir.builder import Builder
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent, Shape
 from .operands import conform
 
 aten: Any = torch.ops.aten

@@ -13,8 +13,8 @@ from typing import Any
 import heddle as hd
 
 from ..._graph import arrays
-from ..._graph.builder import Node
-from ..._graph.sizes import Extent
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent
 from .elementary import Scalar
 from .operands import along, widened
 from .registry import Call, Unsupported, aten, lowering

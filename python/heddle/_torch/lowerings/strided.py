@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from ..._graph import arrays
-from ..._graph.builder import Node
-from ..._graph.sizes import Extent, coordinates, product, row_major
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent, coordinates, product, row_major
 from .. import nodes, symbolic
 from .registry import Call, Unsupported, aten, lowering
 

@@ -9,8 +9,8 @@ from typing import Any
 import heddle as hd
 
 from ..._graph import arrays
-from ..._graph.builder import Node
-from ..._graph.sizes import Extent, coordinates
+from ..._graph.ir.nodes import Node
+from ..._graph.ir.sizes import Extent, coordinates
 from .elementary import Scalar
 from .operands import Operand, as_node, conform, is_number
 from .registry import Call, Unsupported, aten, lowering, prims

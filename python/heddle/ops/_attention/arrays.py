@@ -140,7 +140,7 @@ def _backward(options: Options, residuals: Any, gradient: Any) -> Any:
 
 
 def _in_graph(q: Any, k: Any, v: Any, lengths: Any, mask: Any, bias: Any, options: Options) -> Any:
-    from ..._graph.attention_parts import attend
+    from ..._graph.arrays.attention_parts import attend
 
     def on_nodes(*nodes: Any, seed: Any) -> Any:
         return attend(Inputs(*nodes), fixed._replace(seed=seed))

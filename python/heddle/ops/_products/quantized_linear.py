@@ -226,7 +226,7 @@ _traced_product.defvjp(
 
 
 def quantized_in_graph(x: Any, w: hd.Quantized, bias: Any) -> Any:
-    from ..._graph.following import has_ranks
+    from ..._graph.arrays.local import has_ranks
     from .quantized_on_ranks import product_on_ranks
 
     offsets, trace = _operands(x, w, bias)[1], _tracing.current.get()

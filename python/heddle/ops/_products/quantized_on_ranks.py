@@ -9,10 +9,11 @@ import heddle as hd
 from ... import _tracing
 from ..._distributed.placement import Home, Part, home_of
 from ..._graph import arrays
-from ..._graph.builder import Builder, Node, Packed
-from ..._graph.following import Local
-from ..._graph.packed import Packing
-from ..._graph.sizes import Extent, cdiv
+from ..._graph.arrays.local import Local
+from ..._graph.ir.builder import Builder
+from ..._graph.ir.nodes import Node, Packed
+from ..._graph.ir.sizes import Extent, cdiv
+from ..._graph.tracing.packed import Packing
 from ...quantization._sharding import Runs
 from .._chips import chip_of
 from .._tiles import wide

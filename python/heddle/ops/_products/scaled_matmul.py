@@ -307,7 +307,7 @@ def _launch(a: Factor, b: Factor, bias: Operand | None, out: Operand, sizes: Sha
 
 @hd.custom_vjp(nondiff_argnums=(5,))
 def _product(a: Any, b: Any, a_scales: Any, b_scales: Any, bias: Any, dtype: hd.DType) -> Any:
-    from ..._graph.following import has_ranks
+    from ..._graph.arrays.local import has_ranks
 
     left, right = Factor(a, a_scales, "a"), Factor(b, b_scales, "b")
     (rows, depth), (columns, other) = left.codes.shape, right.codes.shape

@@ -9,9 +9,9 @@ from typing import Any
 import heddle as hd
 
 from ..._distributed.placement import Parts
-from ..._graph.following import Local
-from ..._graph.packed import TracedPacked
-from ..._graph.places import active
+from ..._graph.arrays.local import Local
+from ..._graph.tracing.locations import active
+from ..._graph.tracing.packed import TracedPacked
 from .._operands import Operand
 from .scaled_matmul import WHOLE, Factor
 

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._frontend import constants
-from .._frontend.casts import unboxed
-from .._tracing import Symbolic, current
+from ..._frontend import constants
+from ..._frontend.casts import unboxed
+from ..._tracing import Symbolic, current
+from ..ir.nodes import Node
+from ..ir.sizes import Extent, Size, evaluate, floordiv
 from . import protocols
-from .nodes import Node
-from .places import active, leaked, located
-from .sizes import Extent, Size, evaluate, floordiv
+from .locations import active, leaked, located
 
 if TYPE_CHECKING:
     from .trace import Trace

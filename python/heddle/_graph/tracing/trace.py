@@ -7,21 +7,22 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import _native
-from .._compiled import TensorSpec
-from .._conversions import asarray
-from .._errors import CompileError, Error
-from .._frontend.casts import as_dtype, unboxed
-from .._frontend.ir import describe
-from .._tracing import Symbolic, tracing
-from . import functions, gradients, launches, tensor
-from .builder import Builder
-from .nodes import Node
+from ... import _native
+from ..._compiled import TensorSpec
+from ..._conversions import asarray
+from ..._errors import CompileError, Error
+from ..._frontend.casts import as_dtype, unboxed
+from ..._frontend.ir import describe
+from ..._tracing import Symbolic, tracing
+from .. import launches
+from ..ir.builder import Builder
+from ..ir.nodes import Node
+from ..ir.sizes import Extent, Shape, Size, row_major, symbol
+from ..signatures import Geometry, geometry_of
+from . import functions, gradients, tensor
+from .locations import leaked, located
 from .packed import Packing, TracedPacked
-from .places import leaked, located
 from .scalars import Argument, Decision, Number, Scalar, from_extent
-from .signatures import Geometry, geometry_of
-from .sizes import Extent, Shape, Size, row_major, symbol
 from .storage import View
 from .tensor import Traced
 

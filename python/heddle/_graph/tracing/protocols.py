@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from .. import _language as hd
-from .._errors import CompileError
-from .._frontend.casts import unboxed
-from .places import active, refuse
+from ... import _language as hd
+from ..._errors import CompileError
+from ..._frontend.casts import unboxed
+from .locations import active, refuse
 
 # NumPy calls these for the operators of its arrays and scalars.
 _OPERATORS = {

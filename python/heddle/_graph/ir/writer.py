@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
-from .. import _dtypes, _targets
-from .._determinism import is_deterministic
-from .._dtypes import DType
-from .._errors import CompileError
-from .._frontend import Trace
-from .._frontend.ir import quote, type_text
+from ... import _dtypes, _targets
+from ..._determinism import is_deterministic
+from ..._dtypes import DType
+from ..._errors import CompileError
+from ..._frontend import Trace
+from ..._frontend.ir import quote, type_text
 from . import bodies
 from .nodes import Node, Place, Port, Region, names, sizes_text, types
 from .sizes import Extent, Size, Symbols, symbol, symbol_index
 
 if TYPE_CHECKING:
-    from .._distributed.mesh import Mesh
-    from .._distributed.placement import Home
+    from ..._distributed.mesh import Mesh
+    from ..._distributed.placement import Home
     from .builder import Builder
 
 _IR_VERSION = 1

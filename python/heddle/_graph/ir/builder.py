@@ -6,18 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from .._dtypes import DType, float32, int32, int64
-from .._errors import CompileError
-from .._frontend import Trace
-from .._frontend.casts import unboxed
-from .._frontend.ir import quote
-from .._kernel import Kernel
+from ..._dtypes import DType, float32, int32, int64
+from ..._errors import CompileError
+from ..._frontend import Trace
+from ..._frontend.casts import unboxed
+from ..._frontend.ir import quote
+from ..._kernel import Kernel
 from . import bodies
-from .nodes import Aliased, Node, Packed, Place, Region, names, sizes_text, types
-from .placing import Placing
+from .coll import Placing
+from .nodes import Node, Region, names, sizes_text, types
 from .sizes import Extent, Shape, Size, coordinates
-
-__all__ = ["Aliased", "Builder", "Node", "Packed", "Place"]
 
 
 def _identity(x: Any) -> Any:
@@ -113,7 +111,7 @@ class Builder(Placing):
         A node, `Packed` or `Aliased` is a tensor. A number, `Size` or weak node of rank 0 is a
         scalar. `grid` has one to three extents.
         """
-        from .calls import bind, emit
+        from ..calls import bind, emit
 
         return tuple(emit(self, kernel, grid, bind(kernel, args, kwargs)).values())
 

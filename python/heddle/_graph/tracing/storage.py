@@ -10,10 +10,10 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from .._errors import CompileError
-from . import arrays
-from .nodes import Node
-from .sizes import Extent, Shape, coordinates, product, row_major, slope, with_coordinates
+from ..._errors import CompileError
+from .. import arrays
+from ..ir.nodes import Node
+from ..ir.sizes import Extent, Shape, coordinates, product, row_major, slope, with_coordinates
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,18 +6,18 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._errors import CompileError
-from .._frontend.ir import describe
-from .._tracing import current
-from . import arrays
-from .nodes import Node
-from .places import active, located
+from ..._errors import CompileError
+from ..._frontend.ir import describe
+from ..._tracing import current
+from .. import arrays
+from ..ir.nodes import Node
+from ..trees import Tree, flatten, is_tensor, leaves_of, map_tensors, unflatten
+from .locations import active, located
 from .scalars import Scalar
 from .tensor import Traced
-from .trees import Tree, flatten, is_tensor, leaves_of, map_tensors, unflatten
 
 if TYPE_CHECKING:
-    from .._custom_vjp import CustomVjp
+    from ..._custom_vjp import CustomVjp
 
 Function = Callable[..., Any]
 

@@ -7,19 +7,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _language as hd
-from .._dtypes import DType, int64
-from .._errors import CompileError, LaunchError
-from .._kernel import Kernel
-from ..ops._attention import launches
-from ..ops._attention.arrays import check_head_size, check_inputs
-from ..ops._attention.launches import Inputs, Options, Outputs
-from ..ops._chips import chip_of
-from ..ops._tiles import wide
-from . import arrays
-from .builder import Builder, Node
-from .calls import bind, emit
-from .sizes import Extent, Shape, coordinates, exact_div
+from ... import _language as hd
+from ..._dtypes import DType, int64
+from ..._errors import CompileError, LaunchError
+from ..._kernel import Kernel
+from ...ops._attention import launches
+from ...ops._attention.arrays import check_head_size, check_inputs
+from ...ops._attention.launches import Inputs, Options, Outputs
+from ...ops._chips import chip_of
+from ...ops._tiles import wide
+from .. import arrays
+from ..calls import bind, emit
+from ..ir.builder import Builder
+from ..ir.nodes import Node
+from ..ir.sizes import Extent, Shape, coordinates, exact_div
 
 
 @dataclasses.dataclass(eq=False)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._distributed.placement import Parts
-from ..ops._attention.launches import Inputs, Options
+from ..._distributed.placement import Parts
+from ...ops._attention.launches import Inputs, Options
+from ..ir.builder import Builder
+from ..ir.nodes import Node
+from ..ir.sizes import coordinates, row_major
 from .attention import Attention
-from .builder import Builder, Node
-from .following import Local, has_ranks
-from .sizes import coordinates, row_major
+from .local import Local, has_ranks
 
 
 class AttentionParts:

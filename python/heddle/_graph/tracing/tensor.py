@@ -6,18 +6,19 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from .. import _language as hd
-from .._dtypes import DType, float32
-from .._errors import CompileError, with_article
-from .._frontend.casts import as_dtype, unboxed
-from .._frontend.tiles import as_axes, as_axis, as_permutation
-from .._tracing import Symbolic
-from . import arrays, protocols, subscripts
-from .arrays.shapes import resolve_shape
-from .nodes import Node
-from .places import active, located, refuse
+from ... import _language as hd
+from ..._dtypes import DType, float32
+from ..._errors import CompileError, with_article
+from ..._frontend.casts import as_dtype, unboxed
+from ..._frontend.tiles import as_axes, as_axis, as_permutation
+from ..._tracing import Symbolic
+from .. import arrays
+from ..arrays.shapes import resolve_shape
+from ..ir.nodes import Node
+from ..ir.sizes import Extent, Shape, coordinates, product, row_major
+from . import protocols, subscripts
+from .locations import active, located, refuse
 from .scalars import Number, Scalar, from_extent
-from .sizes import Extent, Shape, coordinates, product, row_major
 from .storage import Storage, View
 
 _KINDS = {"bool": 0, "uint": 1, "int": 1, "float": 2}

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._dtypes import DType
-from .._errors import CompileError
-from .._frontend import PackedArg
-from .._frontend.ir import quote
+from ..._dtypes import DType
+from ..._errors import CompileError
+from ..._frontend import PackedArg
+from ..._frontend.ir import quote
 from .sizes import Extent, Shape
 
 if TYPE_CHECKING:
-    from .._distributed.placement import Home
+    from ..._distributed.placement import Home
     from .builder import Builder
 
 

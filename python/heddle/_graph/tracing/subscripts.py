@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _language as hd
-from .._errors import CompileError
-from .._frontend.ir import describe
-from .._frontend.tiles import expand_subscript
-from . import arrays
-from .nodes import Node
-from .places import active
-from .sizes import Extent, Symbols, cdiv, coordinates
+from ... import _language as hd
+from ..._errors import CompileError
+from ..._frontend.ir import describe
+from ..._frontend.tiles import expand_subscript
+from .. import arrays
+from ..ir.nodes import Node
+from ..ir.sizes import Extent, Symbols, cdiv, coordinates
+from .locations import active
 
 if TYPE_CHECKING:
     from .tensor import Traced

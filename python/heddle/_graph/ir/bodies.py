@@ -6,14 +6,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
-from .._dispatch import _current
-from .._dtypes import DType
-from .._errors import CompileError
-from .._frontend import Argument, ConstArg, Guard, Trace, trace
-from .._frontend.calls import call
-from .._frontend.casts import as_value, cast, operand
-from .._frontend.ir import Origin, Value
-from .._frontend.tracer import OutOfBudgetError, Tracer
+from ..._dispatch import _current
+from ..._dtypes import DType
+from ..._errors import CompileError
+from ..._frontend import Argument, ConstArg, Guard, Trace, trace
+from ..._frontend.calls import call
+from ..._frontend.casts import as_value, cast, operand
+from ..._frontend.ir import Origin, Value
+from ..._frontend.tracer import OutOfBudgetError, Tracer
 
 _CAPACITY = 4096
 

@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .builder import Builder, Node
-from .sizes import Extent
+from ..ir.builder import Builder
+from ..ir.nodes import Node
+from ..ir.sizes import Extent
 
 
 def has_ranks(b: Builder) -> bool:

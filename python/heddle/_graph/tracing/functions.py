@@ -8,20 +8,20 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import _language as hd
-from .._errors import CompileError
-from .._frontend import constants
-from .._frontend.casts import as_dtype, cast_number
-from .._frontend.elementwise import MATH_FUNCTIONS
-from .._frontend.ir import describe
-from .._frontend.tiles import as_axes, as_axis
-from .._tracing import Symbolic
-from . import arrays
-from .arrays.shapes import common_dtype
-from .nodes import Node
-from .places import active, located
+from ... import _language as hd
+from ..._errors import CompileError
+from ..._frontend import constants
+from ..._frontend.casts import as_dtype, cast_number
+from ..._frontend.elementwise import MATH_FUNCTIONS
+from ..._frontend.ir import describe
+from ..._frontend.tiles import as_axes, as_axis
+from ..._tracing import Symbolic
+from .. import arrays
+from ..arrays.shapes import common_dtype
+from ..ir.nodes import Node
+from ..ir.sizes import product
+from .locations import active, located
 from .scalars import Number
-from .sizes import product
 from .tensor import Traced, apply
 
 _ELEMENTWISE = {*MATH_FUNCTIONS, "abs", "fma", "isnan", "maximum", "minimum", "pow"}

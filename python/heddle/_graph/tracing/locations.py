@@ -7,12 +7,13 @@ import itertools
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
-from .._errors import CompileError
-from .._tracing import current
-from .nodes import Place
+from ..._errors import CompileError
+from ..._tracing import current
+from ..ir.nodes import Place
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
 _LIBRARIES = {"heddle", "jax", "numpy", "torch", "contextlib", "functools"}
 
 

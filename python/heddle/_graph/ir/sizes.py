@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 
-from .._errors import CompileError
+from ..._errors import CompileError
 
 if TYPE_CHECKING:
     from .nodes import Place

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from .._distributed.placement import (
+from ..._distributed.placement import (
     ANY,
     Axes,
     Dim,
@@ -25,15 +25,15 @@ from .._distributed.placement import (
     splits_text,
     stage_text,
 )
-from .._dtypes import int64
-from .._errors import CompileError
-from .._frontend.ir import quote
+from ..._dtypes import int64
+from ..._errors import CompileError
+from ..._frontend.ir import quote
 from .nodes import Node, Region
 from .sizes import Extent, Shape, Shard, exact_div, product, symbol
 from .writer import Writer
 
 if TYPE_CHECKING:
-    from .._distributed.mesh import Mesh
+    from ..._distributed.mesh import Mesh
 
 
 # Stands for the axes of a `shard_map` in the text, until all are known.

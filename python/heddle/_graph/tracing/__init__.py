@@ -1,0 +1,1 @@
+"""What a graph's function sees and calls while it is traced."""
