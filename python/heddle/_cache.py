@@ -36,6 +36,21 @@ def _report_at_exit() -> None:
     atexit.register(_native.synchronize)
 
 
+def fetch(
+    key: bytes, name: str, target: str, reason: Callable[[], str], compile: Callable[[], bytes]
+) -> bytes:
+    """What the disk cache has under `key`; or else what `compile` gives, which it then keeps."""
+    data = _native.read_cache(directory(), key)
+    if data is not None:
+        log(lambda: f"found {name} for {target} in the disk cache: {reason()}")
+        return data
+    log(lambda: f"compiling {name} for {target}: {reason()}")
+    data = compile()
+    if failure := _native.write_cache(directory(), key, data):
+        log(lambda: f"{name} is not cached: {failure}")
+    return data
+
+
 def load(
     name: str, ir: str, target: str, device: Device, ptxas: bytes | None, reason: Callable[[], str]
 ) -> Module:
@@ -46,14 +61,9 @@ def load(
     if slot in _modules:
         return _modules[slot]
 
-    image = _native.read_cache(directory(), key)
-    if image is None:
-        log(lambda: f"compiling {name} for {target}: {reason()}")
-        image = _native.compile(source, target, "image", ptxas)
-        if failure := _native.write_cache(directory(), key, image):
-            log(lambda: f"{name} is not cached: {failure}")
-    else:
-        log(lambda: f"found {name} for {target} in the disk cache: {reason()}")
+    image = fetch(
+        key, name, target, reason, lambda: _native.compile(source, target, "image", ptxas)
+    )
     if not device.is_host:
         _report_at_exit()
     return _modules.setdefault(slot, Module(image, target, device))

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def is_torch(x: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(x, torch.Tensor)
+
+
 def is_fake(x: object) -> bool:
     """Whether it is a PyTorch tensor that is being traced, and has no memory."""
     fakes = sys.modules.get("torch._subclasses.fake_tensor")

@@ -113,7 +113,7 @@ class _Program:
         compiled = Graph(run).compile([*map(_spec, like)], target=target)
         bundle = compiled._bundle
         self._data = compiled._data
-        self._captured = [*map(_to_jax, compiled._constants)]
+        self._captured = [*map(_to_jax, compiled._recording.captured)]
         arguments: Sequence[Any] = bundle.arguments
         self.updated = [at for at, x in enumerate(arguments) if x.updated]
         specs = [TensorSpec(x.shape, x.dtype, x.strides) for x in arguments]

@@ -14,18 +14,14 @@ from . import _array, _memories, _native
 from ._array import Array
 from ._dtypes import DType
 from ._errors import LaunchError
+from ._frameworks import is_torch
 
 # A shape, and the strides of a dense array.
 Layout = tuple[tuple[int, ...], tuple[int, ...]]
 
 
-def _is_torch(x: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(x, torch.Tensor)
-
-
 def _is_foreign(x: object) -> bool:
-    return not (x is None or isinstance(x, np.ndarray | Array) or _is_torch(x))
+    return not (x is None or isinstance(x, np.ndarray | Array) or is_torch(x))
 
 
 class Results:
@@ -37,7 +33,7 @@ class Results:
 
     def allocate(self, like: Any, layouts: list[Layout], arena_bytes: int) -> tuple[list[Any], Any]:
         """Returns the results, and an arena if the runtime should not use its own."""
-        if _is_torch(like):
+        if is_torch(like):
             return self._for_torch(like.device, layouts, arena_bytes)
         pairs = zip(self._dtypes, layouts, strict=True)
         if (like is None or isinstance(like, np.ndarray)) and not self._has_narrow:
@@ -118,7 +114,7 @@ def _keep_away(
     """A PyTorch tensor if `like` is one, and otherwise a NumPy array."""
     size = max(math.prod(shape), 1) * dtype.itemsize
     raw = np.empty(size, np.uint8) if memory == "host" else _memories.empty([size], "u1", memory)
-    if _is_torch(like):
+    if is_torch(like):
         (kind,) = Results([dtype])._torch_dtypes
         return sys.modules["torch"].from_numpy(raw).view(kind).as_strided(shape, strides)
     return np.ndarray(shape, dtype.numpy, raw, strides=[x * dtype.itemsize for x in strides])

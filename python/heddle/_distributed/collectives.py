@@ -12,11 +12,11 @@ from .._dtypes import int32
 from .._errors import CompileError
 from .._frontend.tiles import as_axis
 from .._graph import arrays
-from .._graph.arrays.shapes import replaced
 from .._graph.ir.nodes import Node
 from .._graph.ir.sizes import Extent, exact_div, symbol
 from .._graph.tracing.locations import active, located, refuse
 from .._graph.tracing.tensor import Traced
+from .._packed import replaced
 from .._tracing import current
 from .placement import read_axes
 

@@ -10,6 +10,7 @@ from typing import Any
 from .. import _dtypes
 from .._array import dense_strides
 from .._errors import CompileError, LaunchError
+from .._frameworks import is_torch
 from .._tracing import tracing
 from . import kinds
 from .mesh import Mesh
@@ -142,7 +143,7 @@ def to_dtensor(x: Sharded, preferred: Any = None) -> Any:
         plain = [tuple(axis for axis in x.mesh.axes if axis in axes) for axes in splits]
         return to_dtensor(shard(x, *plain), preferred)
     local = x._local
-    if not kinds.is_torch(local):
+    if not is_torch(local):
         local = from_dlpack(kinds.view_of(local))
     device_mesh = device_mesh_of(x.mesh, local.device.type)
     if preferred is not None and set(x._home.axes) <= set(_names(preferred)):
@@ -196,7 +197,7 @@ def as_given(results: Sequence[Any], arguments: Sequence[Any]) -> Sequence[Any]:
     widest = max(meshes, key=lambda each: each.ndim)
 
     def one(x: Any) -> Any:
-        if kinds.is_torch(x) and len(meshes) == len(tensors):
+        if is_torch(x) and len(meshes) == len(tensors):
             x = Sharded.from_local(x, mesh_of(widest), shape=x.shape)
         return to_dtensor(x, widest) if isinstance(x, Sharded) and not x.stage else x
 

@@ -12,11 +12,7 @@ from numpy.typing import NDArray
 from .. import _dtypes, _memories, _native, _targets
 from .._array import Array, allocate, dense_strides
 from .._dtypes import DType
-
-
-def is_torch(x: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(x, torch.Tensor)
+from .._frameworks import is_torch
 
 
 def adopt(x: Any) -> Any:

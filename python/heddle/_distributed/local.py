@@ -17,7 +17,7 @@ from .._graph.tracing.locations import active, located
 from .._graph.tracing.packed import TracedPacked
 from .._graph.tracing.scalars import Scalar
 from .._graph.tracing.tensor import Traced
-from .._graph.trees import _instance, is_tensor
+from .._graph.trees import instance, is_tensor
 from ..quantization import Quantized
 from .collectives import summable
 from .mesh import Mesh
@@ -64,7 +64,7 @@ def _walk(x: Any, spec: Any, name: str, leaf: Callable[[Any, Any, str], Any]) ->
     if by_key.keys() != fields.keys():
         raise CompileError(f"{name} has the keys {list(fields)}, but its specs {list(by_key)}")
     made = {key: _walk(fields[key], by_key[key], f"{name}[{key!r}]", leaf) for key in fields}
-    return _instance(type(x), made.items()) if is_object else made
+    return instance(type(x), made.items()) if is_object else made
 
 
 class _Border:
@@ -117,7 +117,7 @@ class _Border:
         fields = {
             key: self.enter(getattr(w, key), plain, name) for key in ("codes", "scales", "zeros")
         }
-        made: Quantized = _instance(Quantized, (vars(w) | fields).items())
+        made: Quantized = instance(Quantized, (vars(w) | fields).items())
         return made
 
     def _join(self, node: Node, dims: Sequence[Dim], total: Sequence[str], name: str) -> Node:

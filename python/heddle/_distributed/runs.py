@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _dtypes
 from .._errors import Error, LaunchError
+from .._frameworks import is_torch
 from . import kinds
 from .dtensor import as_sharded, is_dtensor
 from .mesh import Mesh
@@ -60,7 +61,7 @@ def wrap(
             home = home._replace(splits=said.splits)
         if home.is_plain:
             return part
-        sample = np.empty(0) if like is None else like.detach() if kinds.is_torch(like) else like
+        sample = np.empty(0) if like is None else like.detach() if is_torch(like) else like
         return Sharded._of(part, shape, _dtypes.dtype(value.dtype), home, kinds.adopt(sample))
 
     return [*map(one, parts, values, [*stated, *[None] * len(parts)])]
@@ -110,7 +111,7 @@ def tell_others(mesh: Mesh | None, error: Exception) -> None:
         return
     from . import transports
 
-    if (launched := transports.launched()) and launched[1] == mesh.size():
+    if (launched := transports.launched()) and launched.size == mesh.size():
         # If the others are gone, this rank's own error still says more.
         with suppress(Error):
             mesh._world().refuse(f"{type(error).__name__}: {error}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._compiled import TensorSpec
 from .._errors import CompileError
+from .._frameworks import is_torch
 from .._frontend.ir import describe
 from .._graph.function import Graph
 from .._graph.tracing.locations import active, blamed, located
@@ -150,7 +151,7 @@ def _keep(
     if not home.is_held(at):
         return Sharded._of(None, shape, dtype, home, like)
     local = kinds.copy_to(part, home.memory, like).reshape(home.local_shape(at))
-    if kinds.is_torch(local):
+    if is_torch(local):
         local = local.detach().requires_grad_(like.requires_grad)
     return Sharded._of(local, shape, dtype, home, like)
 

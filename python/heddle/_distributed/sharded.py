@@ -16,6 +16,7 @@ from .._array import read_shape
 from .._compiled import TensorSpec
 from .._dtypes import DType
 from .._errors import CompileError, LaunchError
+from .._frameworks import is_torch
 from .._tracing import current
 from . import kinds
 from .mesh import Mesh, read_mesh
@@ -211,9 +212,7 @@ class Sharded:
         if home.directory or (home.memory and not view._device.is_host):
             part = kinds.copy_to(local, home.memory, local)
         elif not kinds.is_dense(local):
-            part = (
-                local.contiguous() if kinds.is_torch(local) else kinds.copy_to(local, None, local)
-            )
+            part = local.contiguous() if is_torch(local) else kinds.copy_to(local, None, local)
         return Sharded._of(part, whole, view.dtype, home, local)
 
     def with_local(self, local: Any) -> Sharded:
@@ -281,7 +280,7 @@ class Sharded:
 def is_tracked(x: Sharded) -> bool:
     """Whether PyTorch wants its gradient."""
     part = x._like if x._local is None else x._local
-    return kinds.is_torch(part) and bool(part.requires_grad)
+    return is_torch(part) and bool(part.requires_grad)
 
 
 def _refuse_in_graph(name: str) -> None:

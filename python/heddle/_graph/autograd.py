@@ -10,7 +10,7 @@ from .._bundle import Value
 from .._custom_vjp import CustomVjp
 from .._distributed.runs import home_in_bundle
 from .._errors import LaunchError
-from .interface import is_torch
+from .._frameworks import is_torch
 from .ir.builder import Builder
 from .program import Program
 from .recording import Recording
@@ -19,7 +19,7 @@ Run = Callable[[Sequence[Any], Any], list[Any]]
 
 
 def _named(name: str, function: Run) -> CustomVjp:
-    """Of the arguments, and a tuple that hides from PyTorch the array that results are like."""
+    """Of the arguments, and a function that hides from PyTorch the array that results are like."""
 
     def run(arguments: Sequence[Any], like: Callable[[], Any]) -> list[Any]:
         return function(arguments, like())

@@ -9,7 +9,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _native
 from .._bundle import Bundle
 from .._compiled import CompiledKernel, _with_source
 from .._distributed import runs
@@ -40,7 +39,7 @@ class CompiledGraph:
         b = recording.builder
         self.target, self.mesh = b.target, b.mesh
         self._recording = recording
-        self._interface, self._constants = recording.interface, recording.captured
+        self._interface = recording.interface
         self._source = b.text(with_conditions=True)
         self._data = compile_bundle(b.name, self._source, b.target, "compile was called")
         self._run = without_gradient(b.name, lambda *given: self._bundle.run(*given))
@@ -67,10 +66,7 @@ class CompiledGraph:
                 )
         runs.check_homes(self._interface.name, leaves, self._bundle.arguments, self.mesh)
         like = runs.like_of(exemplar(self._interface.inputs, leaves))
-        if self._constants:
-            like = runs.like_of(self._constants[0]) if like is None else like
-            leaves += self._recording.constants_on(_native.device_of(like))
-        return leaves, like
+        return self._recording.with_captured(leaves, like)
 
     @untraced
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -152,7 +148,7 @@ class CompiledGraph:
                 f"{decision.place} relied on the value of a scalar, which a bundle cannot check\n"
                 "mark that parameter hd.Const, or choose with hd.where"
             )
-        given = map(as_sharded, self._constants)
+        given = map(as_sharded, self._recording.captured)
         constants = [x.full() if isinstance(x, Sharded) else x for x in given]
         self._bundle.save(path, constants, saved.describe(self._interface))
 

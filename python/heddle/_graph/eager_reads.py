@@ -8,14 +8,14 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .._frameworks import leaves
+from .._frameworks import is_torch, leaves
 
 
 def has_memory(x: Any) -> bool:
     """Whether it is a PyTorch tensor whose elements lie at its strides from its address."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(x, torch.Tensor):
+    if not is_torch(x):
         return False
+    torch = sys.modules["torch"]
     is_plain = type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
     return is_plain and torch._C._has_storage(x) and not x.is_nested
 

@@ -16,12 +16,12 @@ from .._determinism import is_deterministic
 from .._distributed import runs, sharded
 from .._distributed.mesh import Mesh, read_mesh
 from .._errors import CompileError, Error, LaunchError, with_article
-from .._frameworks import is_for_jax, untraced
+from .._frameworks import is_for_jax, is_torch, untraced
 from .._frontend import const_parameters
 from .._tracing import Symbolic, current
 from . import autograd
 from .compiled import CompiledGraph
-from .interface import by_name, exemplar, is_torch
+from .interface import by_name, exemplar
 from .ir.builder import Builder
 from .ir.coll import NeedsMesh
 from .ir.sizes import evaluate, symbol_index
@@ -165,10 +165,7 @@ class Graph:
             self._writes = True
             if call.merge_twins():
                 return self(*args, **kwargs)
-        arguments = call.leaves
-        if recording.captured:
-            like = runs.like_of(recording.captured[0]) if like is None else like
-            arguments = [*arguments, *recording.constants_on(_native.device_of(like))]
+        arguments, like = recording.with_captured(call.leaves, like)
         if not recording.is_placed:
             return recording.interface.assemble(arguments, entry.run(arguments, like))
         runs.prepare(self._mesh_of(call) or recording.builder.mesh)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,15 +10,10 @@ import numpy as np
 from .._array import Array
 from .._distributed.sharded import Sharded
 from .._errors import LaunchError
-from .._frameworks import refuse_jax
+from .._frameworks import is_torch, refuse_jax
 from .ir.sizes import Extent, Shape, evaluate
 from .program import Source, read_symbols
 from .trees import Mismatch, Tree, is_tensor, match, unflatten
-
-
-def is_torch(x: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(x, torch.Tensor)
 
 
 def exemplar(inputs: Tree, leaves: Sequence[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -31,16 +32,10 @@ def _key(ir: str, target: str, fuse: bool) -> bytes:
 
 
 def compile_bundle(name: str, ir: str, target: str, reason: str, *, fuse: bool = True) -> bytes:
-    key = _key(ir, target, fuse)
-    data = _native.read_cache(_cache.directory(), key)
-    if data is not None:
-        _cache.log(lambda: f"found the graph {name} for {target} in the disk cache: {reason}")
-        return data
-    _cache.log(lambda: f"compiling the graph {name} for {target}: {reason}")
-    data = compile_stage(ir, target, "bundle", fuse=fuse)
-    if failure := _native.write_cache(_cache.directory(), key, data):
-        _cache.log(lambda: f"{name} is not cached: {failure}")
-    return data
+    compile = functools.partial(compile_stage, ir, target, "bundle", fuse=fuse)
+    return _cache.fetch(
+        _key(ir, target, fuse), f"the graph {name}", target, lambda: reason, compile
+    )
 
 
 class Source(NamedTuple):

@@ -112,11 +112,18 @@ class Recording:
         results = runs.wrap(parts, values, self.builder.mesh, like, self.stated)
         return as_given(results, arguments)
 
-    def constants_on(self, device: _native.Device) -> list[Any]:
-        """A captured array of the host is copied to a GPU for each call, since it may change."""
-        if device.is_host:
-            return self.captured
-        return [asarray(x, device=device.name) if _is_host(x) else x for x in self.captured]
+    def with_captured(self, leaves: list[Any], like: Any) -> tuple[list[Any], Any]:
+        """All the graph's arguments, and the array that its results are like.
+
+        A captured array of the host is copied to a GPU for each call, since it may change.
+        """
+        if not self.captured:
+            return leaves, like
+        like = runs.like_of(self.captured[0]) if like is None else like
+        device, captured = _native.device_of(like), self.captured
+        if not device.is_host:
+            captured = [asarray(x, device=device.name) if _is_host(x) else x for x in captured]
+        return [*leaves, *captured], like
 
 
 def _is_host(x: Any) -> bool:

@@ -17,7 +17,7 @@ from .._distributed.sharded import Sharded
 from .._dtypes import DType
 from .._errors import CompileError
 from .._interop import DTYPE_OF_CODE
-from .ir.sizes import Extent, Shape, Symbols, evaluate, product, row_major
+from .ir.sizes import Extent, Shape, Symbols, evaluate, row_major, strides_in_order
 
 
 class Geometry(NamedTuple):
@@ -33,7 +33,7 @@ class Geometry(NamedTuple):
         """If it is dense, its dimensions from the outermost."""
         dims = list(range(len(self.shape)))
         for order in (dims, sorted(dims, key=lambda dim: -evaluate(self.strides[dim], ()))):
-            if self._replace(strides=_dense(self.shape, order)).admits(self, ()):
+            if self._replace(strides=strides_in_order(self.shape, order)).admits(self, ()):
                 return order
         return None
 
@@ -43,11 +43,6 @@ class Geometry(NamedTuple):
             return False
         strides = zip(self.strides, actual.strides, actual.shape, strict=True)
         return 0 in actual.shape or all(n == 1 or evaluate(s, symbols) == t for s, t, n in strides)
-
-
-def _dense(shape: Shape, order: Sequence[int]) -> Shape:
-    inner = {dim: order[at + 1 :] for at, dim in enumerate(order)}
-    return tuple(product(shape[each] for each in inner[dim]) for dim in range(len(shape)))
 
 
 def geometry_of(x: Any) -> Geometry:
@@ -90,7 +85,9 @@ def generalize(
         # An extent of 1 fits any order, so the call with the most elements knows best.
         orders = (x.order() for x in (max(history, key=lambda x: math.prod(x.shape)), last))
         options = [
-            last._replace(shape=shape, strides=_dense(shape, each)) for each in orders if each
+            last._replace(shape=shape, strides=strides_in_order(shape, each))
+            for each in orders
+            if each
         ]
         fitting = next((x for x in options if x.admits(last, symbols.values)), None)
         # A symbol is never negative, and a stride of 1 or 0 is worth a trace of its own.

@@ -120,7 +120,7 @@ def flatten(x: Any, leaves: list[Any], numbers: tuple[type, ...] = (int, float, 
     return Tree("constant", Constant(x))
 
 
-def _instance(kind: type, fields: Iterable[tuple[str, Any]]) -> Any:
+def instance(kind: type, fields: Iterable[tuple[str, Any]]) -> Any:
     """Without its constructor, whose checks may want elements."""
     made: Any = object.__new__(kind)
     for name, value in fields:
@@ -139,13 +139,13 @@ def unflatten(tree: Tree, leaves: Iterator[Any]) -> Any:
         entries = dict(zip(detail[1], items, strict=True))
         return entries if hasattr(detail[0], "default_factory") else detail[0](entries)
     if kind == "object":
-        return _instance(detail[0], zip(detail[1], items, strict=True))
+        return instance(detail[0], zip(detail[1], items, strict=True))
     if kind == "packed":
         return None if items[0] is None else detail.over(items[0])
     if kind == "quantized":
         from ..quantization import Quantized
 
-        return _instance(Quantized, [*zip(_QUANTIZED, items, strict=True), ("group", detail)])
+        return instance(Quantized, [*zip(_QUANTIZED, items, strict=True), ("group", detail)])
     return getattr(detail, "_make", detail)(items)
 
 

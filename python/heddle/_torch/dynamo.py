@@ -20,6 +20,7 @@ from .. import ops
 from .._array import Array
 from .._custom_vjp import CustomVjp, _is_tracked
 from .._dispatch import call_by_name
+from .._graph.trees import instance
 from .._kernel import Kernel
 from ..quantization import Quantized
 from . import guards, launches, operators, recipes
@@ -78,10 +79,7 @@ def _unpack(packed: tuple[str, Any], owners: list[Any]) -> Any:
     if kind == "named":
         return original._make(items)
     owners.append(weakref.ref(original))
-    # The constructor's checks, which the original has passed, would want the elements.
-    weight = object.__new__(Quantized)
-    vars(weight).update(zip(_FIELDS, items, strict=True))
-    return weight
+    return instance(Quantized, zip(_FIELDS, items, strict=True))
 
 
 def _call_packed(function: str, arguments: tuple[str, Any]) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import sympy
@@ -15,7 +15,7 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from .._graph.ir.builder import Builder
 from .._graph.ir.nodes import Node
-from .._graph.ir.sizes import Extent, floordiv, product
+from .._graph.ir.sizes import Extent, floordiv, product, strides_in_order
 
 #: The value of each of PyTorch's symbols in one call, by its name.
 Values = dict[str, Any]
@@ -102,12 +102,6 @@ def stride_order(example: torch.Tensor) -> list[int]:
     return sorted(range(example.ndim), key=lambda d: (-hint(strides[d]), hint(shape[d]) == 1))
 
 
-def dense_strides(shape: Sequence[Any], order: Sequence[int]) -> list[Any]:
-    return [
-        math.prod(shape[inner] for inner in order[order.index(d) + 1 :]) for d in range(len(shape))
-    ]
-
-
 def _unclamped(stride: Any) -> Any:
     """PyTorch's strides count an extent of 0 as 1, which matters to no element."""
     if isinstance(stride, int):
@@ -122,7 +116,7 @@ def is_dense(example: torch.Tensor) -> bool:
     """Whether the elements fill the start of their memory, without gaps and once each."""
     shape = [expression(extent) for extent in example.shape]
     strides = [_unclamped(expression(stride)) for stride in example.stride()]
-    dense = dense_strides(shape, stride_order(example))
+    dense = strides_in_order(shape, stride_order(example))
     return expression(example.storage_offset()) == 0 and all(
         extent == 1 or given == wanted or sympy.expand(given - wanted) == 0
         for extent, given, wanted in zip(shape, strides, dense, strict=True)

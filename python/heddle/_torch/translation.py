@@ -15,7 +15,7 @@ from .. import _dtypes
 from .._graph import arrays
 from .._graph.ir.builder import Builder
 from .._graph.ir.nodes import Node
-from .._graph.ir.sizes import Extent
+from .._graph.ir.sizes import Extent, strides_in_order
 from . import nodes, symbolic
 from .lowerings import Call, Unsupported, lower
 from .nodes import aten, example
@@ -171,9 +171,9 @@ class Translation:
     def _declare_results(self) -> None:
         for position, node in enumerate(self._piece.outputs):
             x, value = example(node), self._values[node]
-            strides = symbolic.dense_strides(value.shape, symbolic.stride_order(x))
+            strides = strides_in_order(value.shape, symbolic.stride_order(x))
             self.builder.result(value, strides=strides)
-            if strides != [self._numbers.size(stride) for stride in x.stride()]:
+            if strides != tuple(map(self._numbers.size, x.stride())):
                 self.restrided[position] = symbolic.formula(x.stride())
         for position, node in enumerate(self._piece.inputs):
             if node in self._updated:

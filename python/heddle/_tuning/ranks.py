@@ -22,7 +22,7 @@ def _has_others() -> bool:
     from .._distributed import transports
 
     launched = transports.launched()
-    return launched is not None and launched[1] > 1
+    return launched is not None and launched.size > 1
 
 
 @contextlib.contextmanager

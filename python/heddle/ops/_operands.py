@@ -15,17 +15,12 @@ import heddle as hd
 
 from .. import _tracing
 from .._array import dense_strides, device_of, target_of
-from .._frameworks import is_fake, is_symbolic
+from .._frameworks import is_fake, is_symbolic, is_torch
 from .._targets import check_target
 from .._tracing import Symbolic
 from ._chips import Chip, chip_of, processors_of
 
 Shape = tuple[int, ...]
-
-
-def is_torch(x: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(x, torch.Tensor)
 
 
 class Operand(NamedTuple):

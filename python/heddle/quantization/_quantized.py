@@ -12,8 +12,9 @@ import numpy as np
 
 import heddle as hd
 
+from .._frameworks import is_torch
 from .._targets import parse_device
-from ..ops._operands import Operand, is_torch
+from ..ops._operands import Operand
 from . import _dequantize
 
 

@@ -1,11 +1,10 @@
 """NumPy-like functions of nodes, each made of a few graph ops."""
 
-from .indexing import index, index_put, put_along_axis, put_slice, put_view, take, take_along_axis
-from .reductions import all, any, argmax, argmin, linear, matmul, max, mean, min, sum
+from .indexing import index, index_put, put_slice, put_view, take, take_along_axis
+from .reductions import all, any, argmax, argmin, matmul, max, mean, min, sum
 from .scans import argsort, cumprod, cumsum, fold, prod, scan, sort, topk
 from .shapes import (
     arange,
-    broadcast_to,
     cast,
     concat,
     expand_dims,
@@ -15,6 +14,7 @@ from .shapes import (
     iota,
     moveaxis,
     narrow,
+    overlay,
     pad,
     permute,
     reshape,
@@ -31,7 +31,6 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
-    "broadcast_to",
     "cast",
     "concat",
     "cumprod",
@@ -44,17 +43,16 @@ __all__ = [
     "index",
     "index_put",
     "iota",
-    "linear",
     "matmul",
     "max",
     "mean",
     "min",
     "moveaxis",
     "narrow",
+    "overlay",
     "pad",
     "permute",
     "prod",
-    "put_along_axis",
     "put_slice",
     "put_view",
     "reshape",
@@ -68,4 +66,4 @@ __all__ = [
     "take",
     "take_along_axis",
     "topk",
-]  # fmt: skip
+]

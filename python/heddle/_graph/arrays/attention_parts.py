@@ -9,7 +9,7 @@ from ..._distributed.placement import Parts
 from ...ops._attention.launches import Inputs, Options
 from ..ir.builder import Builder
 from ..ir.nodes import Node
-from ..ir.sizes import coordinates, row_major
+from ..ir.sizes import address, row_major
 from .attention import Attention
 from .local import Local, has_ranks
 
@@ -60,8 +60,7 @@ class AttentionParts:
 
 def _counters(q: Node, k: Node) -> Node:
     """The row-major indices of each query's first two scores, by which dropout chooses."""
-    steps = row_major((*q.shape[:3], k.shape[2]))
-    index = sum(d * step for d, step in zip(coordinates(4), steps, strict=True))
+    index = address(row_major((*q.shape[:3], k.shape[2])))
     return q.builder.index(index, (*q.shape[:3], 2))
 
 

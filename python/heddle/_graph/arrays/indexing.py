@@ -80,26 +80,12 @@ def take(x: Node, indices: Node, axis: int = 0, *, wrap: bool = True) -> Node:
     return index(x, [*[None] * as_axis(axis, x.ndim), indices], wrap=wrap)
 
 
-def _along(x: Node, indices: Node, axis: int, wrap: bool) -> list[Node]:
-    axis = as_axis(axis, x.ndim)
-    positions = _positions(indices, x.shape[axis], wrap)
-    return [positions if i == axis else iota(x.builder, indices.shape, i) for i in range(x.ndim)]
-
-
-def take_along_axis(
-    x: Node, indices: Node, axis: int, *, wrap: bool = False, checked: bool = True
-) -> Node:
+def take_along_axis(x: Node, indices: Node, axis: int, *, checked: bool = True) -> Node:
     """`torch.gather`: the result has the shape of `indices`, whose rank is that of `x`."""
-    return x.builder.gather(x, _along(x, indices, axis, wrap), checked=checked)
-
-
-def put_along_axis(
-    x: Node, indices: Node, values: Node, axis: int, kind: str = "set", *, wrap: bool = False
-) -> Node:
-    """`torch.scatter`, with `values` broadcast to the shape of `indices`."""
-    b = x.builder
-    values = b.broadcast(cast(values, x.dtype), indices.shape)
-    return b.scatter(kind, values, x, _along(x, indices, axis, wrap), checked=True)
+    b, axis = x.builder, as_axis(axis, x.ndim)
+    positions = _positions(indices, x.shape[axis], wrap=False)
+    spread = [positions if i == axis else iota(b, indices.shape, i) for i in range(x.ndim)]
+    return b.gather(x, spread, checked=checked)
 
 
 def put_view(x: Node, indices: Sequence[Extent], values: Node) -> Node:

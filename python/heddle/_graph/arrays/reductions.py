@@ -14,7 +14,7 @@ from ..._frontend.tiles import as_axes, as_axis
 from ..ir.nodes import Node
 from ..ir.sizes import product
 from .indexing import take_along_axis
-from .shapes import Axes, cast, expand_dims, flatten, iota, reshape, squeeze, swapaxes
+from .shapes import Axes, cast, expand_dims, flatten, iota, reshape, squeeze
 
 _NOWHERE = 2**63 - 1
 
@@ -137,8 +137,3 @@ def matmul(a: Node, b: Node, *, tf32: bool = False) -> Node:
     y = builder.broadcast(y, (*batch, inner, y.shape[-1]))
     result = reshape(builder.contract(x, y, tf32=tf32 and dtype is float32), shape)
     return squeeze(result, [axis for axis, each in ((-2, a), (-1, b)) if each.ndim == 1])
-
-
-def linear(x: Node, w: Node, *, tf32: bool = False) -> Node:
-    """`x @ w.T`, in the type of the sums."""
-    return matmul(x, swapaxes(w) if w.ndim > 1 else w, tf32=tf32)

@@ -7,11 +7,12 @@ from functools import reduce
 from typing import Any
 
 from ... import _language as hd
-from ..._dtypes import DType, float32
+from ..._dtypes import DType, bool_, float32
 from ..._errors import CompileError
 from ..._frontend.casts import promote_types
 from ..._frontend.tiles import as_axes, as_axis, as_permutation
-from ..ir.builder import Builder
+from ..._packed import replaced
+from ..ir.builder import Builder, identity
 from ..ir.nodes import Node
 from ..ir.sizes import Extent, Shape, coordinates, exact_div, floordiv, product
 
@@ -19,10 +20,6 @@ Axes = int | Sequence[int] | None
 
 # How many tensors one map of a concatenation chooses from.
 _FAN_IN = 8
-
-
-def _same(x: Any) -> Any:
-    return x
 
 
 def _rounded(x: Any, dtype: DType) -> Any:
@@ -36,7 +33,7 @@ def cast(x: Node, dtype: DType) -> Node:
     if x.unrounded and b.varies(x):
         # A tensor of narrow floats has no gradient, but one passes through rounding in a map.
         return b.map(_rounded, x.unrounded, x.dtype, dtype=dtype)
-    result = b.map(_same, x, dtype=dtype, name="cast")
+    result = b.map(identity, x, dtype=dtype, name="cast")
     if dtype.is_narrow and b.varies(result):
         result.unrounded = x
     return result
@@ -55,10 +52,6 @@ def iota(b: Builder, shape: Sequence[Extent], axis: int) -> Node:
 
 def arange(b: Builder, count: Extent, start: Extent = 0, step: Extent = 1) -> Node:
     return b.index(start + step * coordinates(1)[0], (count,))
-
-
-def broadcast_to(x: Node, shape: Sequence[Extent]) -> Node:
-    return x.builder.broadcast(x, shape)
 
 
 def permute(x: Node, axes: Sequence[int]) -> Node:
@@ -146,19 +139,20 @@ def flip(x: Node, axes: Axes = None) -> Node:
     return x.builder.view(x, indices, x.shape)
 
 
-def replaced(shape: Sequence[Extent], axis: int, extent: Extent) -> Shape:
-    return (*shape[:axis], extent, *shape[axis + 1 :])
-
-
 def pad(x: Node, low: Sequence[Extent], high: Sequence[Extent], value: float = 0) -> Node:
     """Adds so many elements before and after along each axis. A negative count takes some away."""
     b = x.builder
     shape = [before + n + after for before, n, after in zip(low, x.shape, high, strict=True)]
-    padded = b.pad(x, low, shape)
     if str(value) in ("0", "0.0", "False") and not x.dtype.is_narrow:
-        return padded
-    inside = b.pad(b.map(_same, True, shape=x.shape, name="constant"), low, shape)
-    return b.map(hd.where, inside, padded, b.constant(value, x.dtype))
+        return b.pad(x, low, shape)
+    return overlay(x, low, b.constant(value, x.dtype, shape))
+
+
+def overlay(x: Node, low: Sequence[Extent], background: Node) -> Node:
+    """`background`, with `x` on top of it from the corner `low`. What juts out is dropped."""
+    b, shape = x.builder, background.shape
+    inside = b.pad(b.constant(True, bool_, x.shape), low, shape)
+    return b.map(hd.where, inside, b.pad(x, low, shape), background)
 
 
 def _choose(position: Any, *pieces: Any) -> Any:

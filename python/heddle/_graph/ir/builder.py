@@ -18,7 +18,7 @@ from .nodes import Node, Region, names, sizes_text, types
 from .sizes import Extent, Shape, Size, coordinates
 
 
-def _identity(x: Any) -> Any:
+def identity(x: Any) -> Any:
     return x
 
 
@@ -64,8 +64,11 @@ class Builder(Placing):
         text = f"graph.map {quote(name)} ({names(inputs)}) : ({types(inputs)}) -> {node.type}"
         return self._define(node, f"{text} {{\n{region}\n}}")
 
-    def constant(self, value: Extent | float, dtype: DType, shape: Sequence[Extent] = ()) -> Node:
-        return self.map(_identity, value, dtype=dtype, shape=shape, name="constant")
+    def constant(
+        self, value: Extent | float, dtype: DType | None, shape: Sequence[Extent] = ()
+    ) -> Node:
+        """Without a dtype, it promotes as the Python number does."""
+        return self.map(identity, value, dtype=dtype, shape=shape, name="constant")
 
     def reduce(self, kind: str, x: Node, dims: Sequence[int]) -> Node:
         """`kind` is "add", "max" or "min". `x` has 32- or 64-bit floats, or whole bytes of ints."""
@@ -313,7 +316,7 @@ class Builder(Placing):
         if given is None:
             return self.constant(0, x.dtype, x.shape)
         if given.dtype is not x.dtype:
-            given = self.map(_identity, given, dtype=x.dtype, name="cast")
+            given = self.map(identity, given, dtype=x.dtype, name="cast")
         return self.broadcast(given, x.shape)
 
 

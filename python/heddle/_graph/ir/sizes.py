@@ -180,6 +180,17 @@ def row_major(shape: Sequence[Extent]) -> Shape:
     return tuple(product(shape[dim + 1 :]) for dim in range(len(shape)))
 
 
+def strides_in_order(shape: Sequence[Extent], order: Sequence[int]) -> Shape:
+    """Those of a dense tensor whose dimensions lie in this order, from the outermost."""
+    strides = row_major([shape[dim] for dim in order])
+    return tuple(strides[order.index(dim)] for dim in range(len(shape)))
+
+
+def address(strides: Sequence[Extent]) -> Extent:
+    """How far each element is from the first, as a function of its `coordinates`."""
+    return sum(map(operator.mul, strides, coordinates(len(strides))))
+
+
 def _substitute(terms: _Terms, kind: int, values: Sequence[Extent]) -> Extent:
     total: Extent = 0
     for atoms, factor in terms:

@@ -22,7 +22,7 @@ from ..ir.nodes import Node
 from ..ir.sizes import product
 from .locations import active, located
 from .scalars import Number
-from .tensor import Traced, apply
+from .tensor import Traced, apply, as_factors
 
 _ELEMENTWISE = {*MATH_FUNCTIONS, "abs", "fma", "isnan", "maximum", "minimum", "pow"}
 _ELEMENTWISE |= {"random", "where"}
@@ -144,7 +144,7 @@ def dot(a: object, b: object, acc: object, precision: object) -> Traced:
         raise CompileError(
             f"hd.dot multiplies matrices, but got {a!r} and {b!r}\n@ also takes vectors and batches"
         )
-    x, y = (arrays.cast(x, y.dtype) if x.weak else x), (arrays.cast(y, x.dtype) if y.weak else y)
+    x, y = as_factors(x, y)
     result = Traced(arrays.matmul(x, y, tf32=precision == "tf32"))
     if acc is None:
         return result

@@ -62,8 +62,12 @@ def apply(function: Callable[..., Any], *operands: Any, name: str | None = None)
     if function is not operator.matmul:
         return Traced(trace.builder.map(function, *given, name=name))
     x, y = (trace.tensor(each).node for each in operands)
-    x, y = (arrays.cast(x, y.dtype) if x.weak else x), (arrays.cast(y, x.dtype) if y.weak else y)
-    return Traced(arrays.matmul(x, y))
+    return Traced(arrays.matmul(*as_factors(x, y)))
+
+
+def as_factors(x: Node, y: Node) -> tuple[Node, Node]:
+    """A product does not promote, but one that is made of Python floats takes the other's type."""
+    return arrays.cast(x, y.dtype) if x.weak else x, arrays.cast(y, x.dtype) if y.weak else y
 
 
 def _bitcast(x: Any, dtype: DType) -> Any:

@@ -27,10 +27,6 @@ from .storage import View
 from .tensor import Traced
 
 
-def _same(x: Any) -> Any:
-    return x
-
-
 class Trace:
     """What `_tracing.current` holds. The rest of the package reaches the tracer through it.
 
@@ -134,7 +130,7 @@ class Trace:
         if isinstance(x, Scalar):
             return Traced(x.node())
         if isinstance(x, Number):
-            return Traced(self.builder.map(_same, x, name="constant"))
+            return Traced(self.builder.constant(x, None))
         raise CompileError(f"expected a tensor or a number, but got {describe(x)}")
 
     def operand(self, x: object) -> Node | Number:

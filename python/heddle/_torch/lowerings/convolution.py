@@ -10,11 +10,11 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..._frontend.casts import working_type
 from ..._graph import arrays
 from ..._graph.ir.nodes import Node
 from ..._graph.ir.sizes import Extent, Shape, cdiv, coordinates, product
 from .. import symbolic
+from .operands import in_groups, widened
 from .registry import Call, Unsupported, aten, lowering
 
 
@@ -53,15 +53,9 @@ def _regroup(x: Node, *groups: Sequence[int]) -> Node:
     return arrays.reshape(ordered, [product(x.shape[axis] for axis in group) for group in groups])
 
 
-def _in_groups(x: Node, axis: int, groups: int) -> Node:
-    shape = (*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :])
-    return arrays.reshape(x, shape)
-
-
 def _sum_of_products(x: Node, y: Node, axes: Sequence[int]) -> Node:
     """For where one side of a matrix product would be a single row."""
-    wide = [arrays.cast(each, working_type(each.dtype)) for each in (x, y)]
-    return arrays.sum(x.builder.map(operator.mul, *wide, name="convolution"), axes)
+    return arrays.sum(x.builder.map(operator.mul, widened(x), widened(y), name="convolution"), axes)
 
 
 class _Convolver:
@@ -194,7 +188,7 @@ def _convolution(
     convolver = _Convolver(call, call.examples[0], _slides(x, w, strides, paddings, dilations))
     groups = call.builder.symbols.fix(groups)
     convolve = convolver.transposed if is_transposed else convolver.forward
-    y = convolve(_in_groups(x, 1, groups), _in_groups(w, 0, groups), call.shape[2:])
+    y = convolve(in_groups(x, 1, groups), in_groups(w, 0, groups), call.shape[2:])
     y = arrays.reshape(y, call.shape)
     if bias is None:
         return y
@@ -218,9 +212,9 @@ def _convolution_backward(
 ) -> list[Node | None]:
     convolver = _Convolver(call, call.operands[1], _slides(x, w, strides, paddings, dilations))
     groups = call.builder.symbols.fix(groups)
-    inputs, outputs = _in_groups(x, 1, groups), _in_groups(dy, 1, groups)
+    inputs, outputs = in_groups(x, 1, groups), in_groups(dy, 1, groups)
     convolve = convolver.forward if is_transposed else convolver.transposed
-    dx = convolve(outputs, _in_groups(w, 0, groups), x.shape[2:])
+    dx = convolve(outputs, in_groups(w, 0, groups), x.shape[2:])
     dw = convolver.filters(*((outputs, inputs) if is_transposed else (inputs, outputs)))
     db = arrays.sum(dy, [0, *range(2, dy.ndim)])
     return [arrays.reshape(dx, x.shape), arrays.reshape(dw, w.shape), db]

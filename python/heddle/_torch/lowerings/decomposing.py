@@ -15,9 +15,9 @@ from .registry import LOWERINGS, aten
 # Those of PyTorch's that its core set leaves out.
 _MORE = """
     _addmm_activation _batch_norm_no_update _batch_norm_with_update_functional batch_norm_backward
-    dist linalg_vector_norm native_batch_norm tril_indices
-    triu_indices rrelu_with_noise_backward upsample_bicubic2d upsample_bilinear2d
-    upsample_trilinear3d as_strided_copy cauchy geometric log_normal
+    dist linalg_vector_norm native_batch_norm tril_indices triu_indices rrelu_with_noise_backward
+    upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d as_strided_copy cauchy geometric
+    log_normal
 """
 
 

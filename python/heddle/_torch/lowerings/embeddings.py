@@ -10,7 +10,7 @@ import heddle as hd
 from ..._graph import arrays
 from ..._graph.ir.nodes import Node
 from ..._graph.ir.sizes import Extent
-from .operands import widened
+from .operands import multiply, widened
 from .ordering import search
 from .registry import Call, Unsupported, aten, lowering
 
@@ -98,7 +98,7 @@ def _embedding_bag(
     vectors, every_bag = widened(arrays.take(table, index, wrap=False)), _bags(index, offsets)
     bags = _unless_padding(every_bag, _column(index), padding)
     if weights is not None:
-        vectors = b.map(lambda x, y: x * y, vectors, arrays.expand_dims(weights, 1), name="mul")
+        vectors = multiply(vectors, arrays.expand_dims(weights, 1))
     sizes, winners = _count(bags, count), b.constant(0, hd.int64)
     if mode == _MAX:
         result, winners = _maxima(vectors, index, bags, count)
@@ -136,7 +136,7 @@ def _embedding_bag_backward(
     bags = _bags(index, offsets)
     grad = _divide(_rows(grad, bags), _rows(sizes, bags)) if mode == _MEAN else _rows(grad, bags)
     if weights is not None:
-        grad = b.map(lambda x, y: x * y, grad, arrays.expand_dims(weights, 1), name="mul")
+        grad = multiply(grad, arrays.expand_dims(weights, 1))
     return _embedding_backward(call, grad, index, count, padding, False)
 
 
@@ -146,4 +146,4 @@ def _weights_backward(
 ) -> Node:
     vectors = _rows(table, _unless_padding(_column(index), _column(index), rest[-1]))
     grad = _rows(widened(grad), _bags(index, offsets))
-    return arrays.sum(call.builder.map(lambda x, y: x * y, grad, vectors, name="mul"), 1)
+    return arrays.sum(multiply(grad, vectors), 1)

@@ -9,9 +9,9 @@ import heddle as hd
 
 from ..._graph import arrays
 from ..._graph.ir.nodes import Node
-from ..._graph.ir.sizes import Extent, coordinates, product, row_major
+from ..._graph.ir.sizes import Extent, address, coordinates, product, row_major
 from .elementary import Scalar
-from .operands import Operand, along, as_node, at_least_1d, conform, dimension
+from .operands import Operand, along, as_node, at_least_1d, conform, dimension, multiply
 from .registry import Call, Unsupported, aten, lowering
 
 Indices = Sequence[Node | None]
@@ -68,15 +68,15 @@ def _multiply_equal_keys(key: Scalar, x: Scalar, next_key: Scalar, y: Scalar) ->
 
 def _multiply_into(x: Node, indices: Sequence[Node], values: Node) -> Node:
     """No atomic multiplies, so this sorts the values by their places, and scans those."""
-    b, terms = x.builder, zip(row_major(x.shape), coordinates(x.ndim), strict=True)
-    places = b.gather(b.index(sum(n * d for n, d in terms), x.shape), indices, checked=True)
+    b = x.builder
+    places = b.gather(b.index(address(row_major(x.shape)), x.shape), indices, checked=True)
     keys, order = arrays.sort(arrays.flatten(places))
     values = b.gather(arrays.flatten(b.broadcast(values, places.shape)), [order])
     _, products = arrays.scan([keys, values], _multiply_equal_keys, 0)
     following = arrays.pad(keys, [-1], [1], -1)
     last = b.map(lambda key, following: hd.where(key == following, -1, key), keys, following)
     factors = b.scatter("set", products, b.constant(1, x.dtype, [product(x.shape)]), [last])
-    return b.map(lambda x, y: x * y, x, arrays.reshape(factors, x.shape), name="mul")
+    return multiply(x, arrays.reshape(factors, x.shape))
 
 
 def _combine(kind: str, x: Node, indices: Sequence[Node], values: Node) -> Node:
@@ -151,7 +151,7 @@ def _index_reduce(
 @lowering(aten.index_add)
 def _index_add(call: Call, x: Node, dim: int, index: Node, source: Node, *, alpha: Any) -> Node:
     b = call.builder
-    source = b.map(lambda x, y: x * y, source, as_node(b, alpha, x.dtype), name="mul")
+    source = multiply(source, as_node(b, alpha, x.dtype))
     return _index_reduce(call, x, dim, index, source, "sum")
 
 

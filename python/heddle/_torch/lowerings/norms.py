@@ -17,13 +17,9 @@ from ..._graph import arrays
 from ..._graph.ir.nodes import Node
 from ..._graph.ir.sizes import Extent
 from .elementary import Scalar
-from .operands import Operand, along, count, dimensions, widened
+from .operands import Operand, along, count, dimensions, in_groups, multiply, widened
 from .reductions import moments
 from .registry import Call, aten, lowering
-
-
-def _multiply(x: Node, y: Node) -> Node:
-    return x.builder.map(lambda x, y: x * y, x, y, name="mul")
 
 
 def _exponentials(x: Node, dims: Sequence[int]) -> tuple[Node, Node, Node]:
@@ -36,7 +32,7 @@ def _exponentials(x: Node, dims: Sequence[int]) -> tuple[Node, Node, Node]:
 @lowering(aten._softmax)
 def _softmax(call: Call, x: Node, dim: int, half_to_float: bool) -> Node:
     _, powers, total = _exponentials(widened(x), dimensions(x, dim))
-    return _multiply(powers, call.builder.map(lambda total: 1 / total, total, name="softmax"))
+    return multiply(powers, call.builder.map(lambda total: 1 / total, total, name="softmax"))
 
 
 @lowering(aten._safe_softmax)
@@ -61,7 +57,7 @@ def _log_softmax(call: Call, x: Node, dim: int, half_to_float: bool) -> Node:
 @lowering(aten._softmax_backward_data)
 def _softmax_backward(call: Call, grad: Node, y: Node, dim: int, dtype: Any) -> Node:
     grad, y = widened(grad), widened(y)
-    total = arrays.sum(_multiply(grad, y), dimensions(y, dim), True)
+    total = arrays.sum(multiply(grad, y), dimensions(y, dim), True)
     return call.builder.map(lambda g, y, total: y * (g - total), grad, y, total, name=call.name)
 
 
@@ -101,7 +97,7 @@ def _input_gradient(
 ) -> Node:
     """`scale` times the part of `grad` that would change neither statistic of `unit`."""
     total = arrays.sum(grad, dims, True) if centred else None
-    slope = arrays.sum(_multiply(grad, unit), dims, True)
+    slope = arrays.sum(multiply(grad, unit), dims, True)
     operands = grad, unit, total, slope, scale, count(grad, dims)
     return grad.builder.map(_through_statistics, *operands, name="norm_backward")
 
@@ -126,7 +122,7 @@ def _rms_norm(
 ) -> list[Node]:
     x = widened(x)
     eps = float(np.finfo(x.dtype.numpy).eps) if eps is None else eps
-    rstd = _rstd(arrays.mean(_multiply(x, x), _last(x, shape), True), eps)
+    rstd = _rstd(arrays.mean(multiply(x, x), _last(x, shape), True), eps)
     return [_normalize(x, None, rstd, weight), rstd]
 
 
@@ -137,10 +133,10 @@ def _row_norm_backward(
     kept = [*x.shape[: len(rows)], *[1] * len(dims)]
     rstd = arrays.reshape(widened(rstd), kept)
     unit = _normalize(widened(x), mean and arrays.reshape(mean, kept), rstd)
-    scaled = grad if weight is None else _multiply(grad, weight)
+    scaled = grad if weight is None else multiply(grad, weight)
     return [
         _input_gradient(scaled, unit, rstd, dims, centred=mean is not None),
-        arrays.sum(_multiply(grad, unit), rows),
+        arrays.sum(multiply(grad, unit), rows),
         arrays.sum(grad, rows),
     ]
 
@@ -167,10 +163,7 @@ def _rms_norm_backward(
 
 
 def _grouped(x: Node, groups: Extent, channels: int = 1) -> Node:
-    """Splits the dimension of the channels into groups."""
-    shape = x.shape
-    split = [*shape[:channels], groups, shape[channels] // groups, *shape[channels + 1 :]]
-    return arrays.reshape(widened(x), split)
+    return in_groups(widened(x), channels, groups)
 
 
 def _by_group(x: Node, vector: Node | None) -> Node | None:
@@ -194,10 +187,10 @@ def _group_norm_backward(
     dims = tuple(range(2, x.ndim))
     mean, rstd = (arrays.expand_dims(widened(each), dims) for each in (mean, rstd))
     unit, weight = _normalize(x, mean, rstd), _by_group(x, weight)
-    scaled = grad if weight is None else _multiply(grad, weight)
+    scaled = grad if weight is None else multiply(grad, weight)
     return [
         arrays.reshape(_input_gradient(scaled, unit, rstd, dims), shape),
-        arrays.flatten(arrays.sum(_multiply(grad, unit), (0, *dims[1:]))),
+        arrays.flatten(arrays.sum(multiply(grad, unit), (0, *dims[1:]))),
         arrays.flatten(arrays.sum(grad, (0, *dims[1:]))),
     ]
 
@@ -276,9 +269,9 @@ def _batch_norm_backward(
         weight, mean, variance = _by_channel(x, weight, running_mean, running_variance)
         rstd = _rstd(variance, eps)
     unit = _normalize(widened(x), mean, rstd)
-    scale = rstd if weight is None else _multiply(rstd, weight)
+    scale = rstd if weight is None else multiply(rstd, weight)
     return [
-        _input_gradient(grad, unit, scale, dims) if training else _multiply(grad, scale),
-        arrays.sum(_multiply(grad, unit), dims),
+        _input_gradient(grad, unit, scale, dims) if training else multiply(grad, scale),
+        arrays.sum(multiply(grad, unit), dims),
         arrays.sum(grad, dims),
     ]

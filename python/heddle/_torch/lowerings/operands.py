@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from .elementary import Scalar
 
 #: What an argument of type `Scalar` or `Tensor` may be.
 Operand = Node | Size | float
+
+_WRAPPING = hd.int8, hd.int16, hd.uint8, hd.uint16, hd.uint32
 
 
 def opmath(dtype: hd.DType) -> hd.DType:
@@ -42,12 +45,9 @@ def _through_int64(x: Scalar) -> Scalar:
 
 def convert(x: Node, dtype: hd.DType) -> Node:
     """Like `Tensor.to`, under which the float -1 is the uint8 255."""
-    if x.dtype.kind == "float" and dtype.kind != "float" and dtype.name in _WRAPPING:
+    if x.dtype.kind == "float" and dtype in _WRAPPING:
         return x.builder.map(_through_int64, x, dtype=dtype, name="cast")
     return arrays.cast(x, dtype)
-
-
-_WRAPPING = ("int8", "int16", "uint8", "uint16", "uint32")
 
 
 def as_node(b: Builder, x: Operand, dtype: hd.DType, shape: Sequence[Extent] = ()) -> Node:
@@ -84,6 +84,15 @@ def apply(
     """Maps `function` over arguments that are cast to `work`, and then widened to its `opmath`."""
     args = [_wrapped(x, work) for x in args]
     return b.map(_in_opmath if widen else _in_dtype, function, work, *args, dtype=dtype, name=name)
+
+
+def multiply(x: Node, y: Node) -> Node:
+    return x.builder.map(operator.mul, x, y)
+
+
+def in_groups(x: Node, dim: int, groups: Extent) -> Node:
+    """Splits a dimension into the groups, and what each of them has."""
+    return arrays.reshape(x, (*x.shape[:dim], groups, x.shape[dim] // groups, *x.shape[dim + 1 :]))
 
 
 def at_least_1d(x: Node) -> Node:

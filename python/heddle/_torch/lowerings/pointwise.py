@@ -278,9 +278,8 @@ def _nextafter(call: Call, x: Node, y: Node) -> Node:
 @lowering(aten.ldexp.Tensor)
 def _ldexp(call: Call, x: Node, exponent: Node) -> Node:
     b, work = call.builder, opmath(call.dtype)
-    if exponent.dtype.kind == "float":
-        return apply(b, _times_power_of_two, (x, exponent), work, name=call.name)
-    return apply(b, elementary.ldexp, (x, exponent), work, name=call.name)
+    function = _times_power_of_two if exponent.dtype.kind == "float" else elementary.ldexp
+    return apply(b, function, (x, exponent), work, name=call.name)
 
 
 def _times_power_of_two(x: Scalar, exponent: Scalar) -> Scalar:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ... import _language as hd
-from ..._frontend.casts import working_type
 from ..._graph import arrays
 from ..._graph.ir.builder import Builder
 from ..._graph.ir.nodes import Node
-from ..._graph.ir.sizes import Extent, Shape, cdiv, coordinates, product, row_major
+from ..._graph.ir.sizes import Extent, Shape, address, cdiv, product, row_major
 from .convolution import Slide, windows
+from .operands import widened
 from .registry import Call, Unsupported, aten, lowering
 
 _NOWHERE = 2**63 - 1
@@ -136,7 +135,7 @@ def _last(rank: int) -> list[int]:
 def _places(b: Builder, axes: Sequence[_Axis], first: int) -> Node:
     """Numbers the elements of one channel."""
     shape = [axis.extent for axis in axes]
-    return b.index(first + sum(map(operator.mul, row_major(shape), coordinates(len(axes)))), shape)
+    return b.index(first + address(row_major(shape)), shape)
 
 
 def _or_lowest(x: Any, place: Any) -> Any:
@@ -219,8 +218,7 @@ def _divide(y: Node, axes: Sequence[_Axis], counts_padding: bool, divisor: int |
         margin = slide.padding * counts_padding
         bounds = -slide.padding, -margin, extent + margin
         sizes.append(b.map(_regular_size, window, slide.taps, slide.stride, *bounds))
-    y = arrays.cast(y, working_type(y.dtype))
-    return b.map(_average, y, *(sizes if divisor is None else [divisor]))
+    return b.map(_average, widened(y), *(sizes if divisor is None else [divisor]))
 
 
 def _average(total: Any, *sizes: Any) -> Any:

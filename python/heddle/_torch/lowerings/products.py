@@ -7,7 +7,7 @@ from typing import Any
 from ..._graph import arrays
 from ..._graph.ir.nodes import Node
 from ..._graph.ir.sizes import product
-from .operands import Operand, is_number, widened
+from .operands import Operand, is_number, multiply, widened
 from .pointwise import compute
 from .registry import Call, aten, lowering
 
@@ -20,7 +20,7 @@ def _matmul(call: Call, x: Node, y: Node, *_: Any) -> Node:
 @lowering(aten.mv, aten.dot, aten.vdot)
 def _inner(call: Call, x: Node, y: Node) -> Node:
     """A row reduction reads the matrix once, and needs no tiles of one column."""
-    return arrays.sum(call.builder.map(lambda x, y: x * y, widened(x), y, name="mul"), -1)
+    return arrays.sum(multiply(widened(x), y), -1)
 
 
 def _plain(x: Any, y: Any) -> Any:

@@ -10,7 +10,7 @@ import torch
 from ... import _language as hd
 from ..._dtypes import DType, float32, float64, int64, uint64
 from ..._graph.ir.nodes import Node
-from ..._graph.ir.sizes import coordinates, row_major
+from ..._graph.ir.sizes import address, row_major
 from .registry import Call, Unsupported, aten, lowering
 
 # `hd.random` gives this many bits.
@@ -25,8 +25,7 @@ def _draw(call: Call, function: Any, *args: Any, generator: object = None) -> No
     if generator is not None:
         raise Unsupported("it draws from a generator of its own")
     b, shape = call.builder, call.shape
-    dims = coordinates(len(shape))
-    counter = b.index(sum(n * dim for n, dim in zip(row_major(shape), dims, strict=True)), shape)
+    counter = b.index(address(row_major(shape)), shape)
     return b.map(function, call.seed(), counter, *args, dtype=call.dtype)
 
 

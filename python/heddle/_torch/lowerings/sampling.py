@@ -16,7 +16,7 @@ from ..._graph import arrays
 from ..._graph.ir.nodes import Node
 from ..._graph.ir.sizes import Extent
 from .elementary import Scalar
-from .operands import along, widened
+from .operands import along, multiply, widened
 from .registry import Call, Unsupported, aten, lowering
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
@@ -104,7 +104,7 @@ def _sample(x: Node, grid: Node, *modes: Any) -> Node:
         weights.append(b.map(lambda *args: _tap(*args)[1], at, tap, extent, *modes, name="weight"))
     terms = b.gather(x, indices)
     for weight in weights:
-        terms = b.map(lambda x, weight: x * weight, terms, weight, name="mul")
+        terms = multiply(terms, weight)
     return arrays.sum(terms, -1)
 
 

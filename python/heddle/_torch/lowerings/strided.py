@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from ..._graph import arrays
 from ..._graph.ir.nodes import Node
-from ..._graph.ir.sizes import Extent, coordinates, product, row_major
+from ..._graph.ir.sizes import address, product, row_major
 from .. import nodes, symbolic
 from .registry import Call, Unsupported, aten, lowering
 
@@ -20,11 +19,6 @@ def _memory(x: Node, example: torch.Tensor) -> tuple[Node, list[int]]:
         raise Unsupported("it addresses the memory around a tensor's elements")
     order = symbolic.stride_order(example)
     return arrays.permute(x, order), order
-
-
-def _address(strides: Sequence[Extent], offset: Extent) -> Extent:
-    dims = coordinates(len(strides))
-    return offset + sum(stride * dim for stride, dim in zip(strides, dims, strict=True))
 
 
 @lowering(aten.copy_.default)
@@ -45,7 +39,7 @@ def _read_window(call: Call, root: Node, *_: Any) -> Node:
     last = offset + sum(stride * (n - 1) for stride, n in zip(strides, call.shape, strict=True))
     if not symbols.at_most(last + 1, memory.shape[0]) and not symbols.equal(product(call.shape), 0):
         raise Unsupported("it addresses the memory around a tensor's elements")
-    return call.builder.view(memory, [_address(strides, offset)], call.shape)
+    return call.builder.view(memory, [offset + address(strides)], call.shape)
 
 
 @lowering(aten.as_strided_scatter)
@@ -58,6 +52,6 @@ def _write_window(call: Call, x: Node, values: Node, _: Any, strides: Any, offse
     is_dense = all(extent == 1 or strides[dim] == step for dim, extent, step in steps)
     # A window on all the memory, as a kernel's result is, replaces it.
     if not is_dense or offset not in (None, 0) or product(values.shape) != product(x.shape):
-        places = b.index(_address(strides, 0 if offset is None else offset), values.shape)
+        places = b.index((0 if offset is None else offset) + address(strides), values.shape)
         memory = b.scatter("set", values, arrays.flatten(stored), [places])
     return arrays.permute(arrays.reshape(memory, stored.shape), [*map(order.index, range(x.ndim))])

@@ -137,18 +137,12 @@ def _stack(call: Call, parts: Sequence[Node], dim: int) -> Node:
     return _cat(call, [arrays.expand_dims(x, dim) for x in parts], dim)
 
 
-def _overlay(x: Node, low: Sequence[Extent], background: Node) -> Node:
-    b, shape = x.builder, background.shape
-    inside = b.pad(b.constant(True, hd.bool_, x.shape), low, shape)
-    return b.map(hd.where, inside, b.pad(x, low, shape), background)
-
-
 @lowering(aten.constant_pad_nd)
 def _pad(call: Call, x: Node, pads: Sequence[Extent], value: Operand) -> Node:
     low = [*[0] * (x.ndim - len(pads) // 2), *reversed(pads[::2])]
     if is_number(value, 0) and not str(value).startswith("-") and not x.dtype.is_narrow:
         return call.builder.pad(x, low, call.shape)
-    return _overlay(x, low, as_node(call.builder, value, call.dtype, call.shape))
+    return arrays.overlay(x, low, as_node(call.builder, value, call.dtype, call.shape))
 
 
 def _only(rank: int, dim: int, start: Extent) -> list[Extent]:
@@ -165,7 +159,7 @@ def _slice_scatter(
     part = conform(part, x.dtype, [*x.shape[:dim], part.shape[dim], *x.shape[dim:][1:]])
     # A choice fuses with its neighbours, but a scatter writes no more than the part.
     if step == 1 and part.shape != x.shape and typical(4 * part.shape[dim] - x.shape[dim]) >= 0:
-        return _overlay(part, _only(x.ndim, dim, start), x)
+        return arrays.overlay(part, _only(x.ndim, dim, start), x)
     return arrays.put_slice(x, dim, start, part, step)
 
 

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import heddle as hd
 
+from ..._frameworks import is_torch
 from ..._tracing import Symbolic
 from .._attention.arrays import EagerLauncher, read_inputs
 from .._attention.kernels import attention_deltas
 from .._attention.launches import Options, level_scale, score_factor
 from .._attention.tiles import MAX_FUSED_SIZE, Outline, Tiling, backward_tiling, forward_tiling
 from .._gradients import cotangent, define_rules, is_wanted, kept
-from .._operands import Operand, finite_number, is_torch
+from .._operands import Operand, finite_number
 from .._tiles import Tile, wide, with_warps
 from . import kernels
 from .block_masks import BLOCK, BlockMask, block_mask, in_places, read_tensors, require_function

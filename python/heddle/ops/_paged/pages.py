@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import heddle as hd
 
-from .._operands import Operand, integers, is_torch
+from ..._frameworks import is_torch
+from .._operands import Operand, integers
 from .._products.quantized_tiles import by_runs
 from .._tiles import Tile, View, power_of_two, wide
 

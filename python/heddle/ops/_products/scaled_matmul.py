@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 import heddle as hd
 
 from ... import _tracing
+from ..._frameworks import is_torch
 from .._chips import Chip
-from .._operands import Operand, Shape, array, expected, finite_number, is_torch
+from .._operands import Operand, Shape, array, expected, finite_number
 from .._sums import add_rows
 from .._tiles import Tile, View, power_of_two, with_warps
 from .matmul import biased, share
