@@ -55,4 +55,6 @@ __all__ = [
 
 for _name in __all__:
     if isinstance(_function := globals()[_name], FunctionType):
+        # A pickle then names it here, wherever its source lies.
+        _function.__module__ = __name__
         traced_as(dynamo_library(_name))(_function)

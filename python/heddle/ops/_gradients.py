@@ -1,75 +1,60 @@
-"""What the operations on groups of rows share: their checks, and rules that also serve graphs."""
+"""What the rules of `hd.custom_vjp` functions share, under autograd and in graphs."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 import heddle as hd
 
 from .._custom_vjp import CustomVjp
-from .._tracing import Symbolic
-from ._operands import Operand, require_same_dtype, saved, wanted, with_unit_stride
+from .._frameworks import is_torch
+from .._tracing import Symbolic, current
+from ._operands import Operand
 
 
-def stacked(w: Any, name: str, x: Operand) -> Operand | hd.Quantized:
-    """Takes a matrix for each group, by which `x` can be multiplied."""
-    if not isinstance(w, hd.Quantized):
-        w = Operand.of(w, name, rank=0)
-        require_same_dtype(x, w)
-    elif w.channels is not None:
-        raise hd.LaunchError(f"'{name}' has reordered channels, which grouped products do not take")
-    if len(w.shape) != 3:
-        raise hd.LaunchError(f"'{name}' has shape {w.shape}, but needs 3 dimensions")
-    weight: Operand | hd.Quantized = w
-    return weight
+def saved(**arguments: Any) -> tuple[Any, ...]:
+    """Arguments for a backward rule to keep. Autograd watches only PyTorch's for later changes."""
+    for name, value in arguments.items():
+        if hasattr(value, "__dlpack__") and not is_torch(value) and current.get() is None:
+            raise hd.LaunchError(
+                f"'{name}' must be a PyTorch tensor, since another argument requires a gradient"
+            )
+    return tuple(arguments.values())
 
 
-def require_shape(x: Any, name: str, shape: tuple[Any, ...], reason: object) -> None:
-    """A name in `shape` stands for any extent."""
-    pairs = zip(x.shape, shape, strict=True)
-    if len(x.shape) != len(shape) or any(not isinstance(n, str) and m != n for m, n in pairs):
-        needed = ", ".join(map(str, shape))
-        raise hd.LaunchError(f"'{name}' of shape {x.shape} must be [{needed}] to suit {reason}")
+def watched(*weights: Any) -> list[Any]:
+    """The tensors inside those that are quantized. Among the residuals, autograd sees them."""
+    quantized = (w for w in weights if isinstance(w, hd.Quantized) and current.get() is None)
+    return [(w.codes, w.scales, w.zeros, w.channels) for w in quantized]
 
 
-def reshaped(x: Operand, *shape: int) -> Any:
-    """Copied only if its strides allow no such view."""
-    if isinstance(x.base, hd.Array):
-        try:
-            return x.base.reshape(*shape)
-        except ValueError:
-            return x.base.copy().reshape(*shape)
-    return x.base.reshape(*shape)
+def snapshot(indices: Any) -> Any:
+    """Integers for a backward rule to keep. Those that PyTorch cannot watch are copied."""
+    if indices is None or is_torch(indices):
+        return indices
+    if isinstance(indices, list | tuple):
+        return [*map(snapshot, indices)]
+    return np.array(hd.asarray(indices).numpy()) if hasattr(indices, "__dlpack__") else indices
 
 
-def flat(x: Operand) -> Any:
-    return reshaped(x, math.prod(x.shape[:-1]), x.shape[-1])
+def wanted(x: Any) -> bool:
+    """Whether a backward rule has to give the gradient of a saved argument.
 
-
-def new_rows(x: Operand, columns: int) -> tuple[Operand, Any]:
-    """A result with a row for each of `x`, and its view as a matrix."""
-    out = x.new((*x.shape[:-1], columns))
-    return out, out.dense(math.prod(x.shape[:-1]), columns).array
-
-
-def kept(**arguments: Any) -> tuple[Any, ...]:
-    """`saved`, in graphs too. Autograd watches a quantized weight's tensors, which come last."""
-    values = tuple(arguments.values())
-    if isinstance(values[0], Symbolic):
-        return *values, None
-    weights = [w for w in values if isinstance(w, hd.Quantized)]
-    return *saved(**arguments), [(w.codes, w.scales, w.zeros) for w in weights]
-
-
-def is_wanted(x: Any) -> bool:
-    """A graph gets every gradient, and drops the launches of those that it does not use."""
-    return not isinstance(x, hd.Quantized) and (isinstance(x, Symbolic) or wanted(x))
+    A graph gets every gradient, and drops the launches of those that it does not use.
+    """
+    if x is None or isinstance(x, hd.Quantized):
+        return False
+    return isinstance(x, Symbolic) or bool(x.requires_grad)
 
 
 def cotangent(dout: Any) -> Operand:
-    return Operand.of(dout if isinstance(dout, Symbolic) else with_unit_stride(dout), "gradient")
+    """Tensor cores are fed by rows or columns. The gradient of a sum, for one, has neither."""
+    if not isinstance(dout, Symbolic) and 1 not in dout.stride()[-2:]:
+        dout = dout.contiguous()
+    return Operand.of(dout, "gradient")
 
 
 def define_rules(

@@ -182,6 +182,27 @@ def merge_leading(operands: Sequence[Operand], keep: int) -> list[Operand]:
     ]
 
 
+def reshaped(x: Operand, *shape: int) -> Any:
+    """A whole argument in another shape, copied only if its strides allow no such view."""
+    if isinstance(x.base, hd.Array):
+        try:
+            return x.base.reshape(*shape)
+        except ValueError:
+            return x.base.copy().reshape(*shape)
+    return x.base.reshape(*shape)
+
+
+def flat(x: Operand) -> Any:
+    """A whole argument as a matrix of its rows."""
+    return reshaped(x, math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def new_rows(x: Operand, columns: int) -> tuple[Operand, Any]:
+    """A result with a row for each of `x`, and its view as a matrix."""
+    out = x.new((*x.shape[:-1], columns))
+    return out, out.dense(math.prod(x.shape[:-1]), columns).array
+
+
 def broadcast_shapes(x: Sequence[int], y: Sequence[int]) -> Shape:
     """As NumPy's, but sizes that `torch.compile` keeps symbolic stay so."""
     pairs = [*itertools.zip_longest(reversed(x), reversed(y), fillvalue=1)][::-1]
@@ -208,6 +229,15 @@ def require_same_dtype(first: Operand, *others: Operand) -> None:
                 f"'{first.name}' holds {first.dtype} but '{other.name}' holds {other.dtype}; "
                 "convert one of them"
             )
+
+
+def require_shape(x: Any, shape: Sequence[Any], suited: object = None, *, name: str = "") -> None:
+    """A string in `shape` stands for any extent. What is no operand needs a `name`."""
+    pairs = zip(x.shape, shape, strict=True)
+    if len(x.shape) != len(shape) or any(not isinstance(n, str) and m != n for m, n in pairs):
+        given = f"'{name}' of shape {x.shape}" if name else x
+        reason = "" if suited is None else f" to suit {suited}"
+        raise hd.LaunchError(f"{given} must be [{', '.join(map(str, shape))}]{reason}")
 
 
 def expected(extent: Any, least: int = 0) -> int:
@@ -254,37 +284,3 @@ def integers(value: Any, name: str, beside: Operand) -> Operand:
     if isinstance(value, np.ndarray):
         return Operand.of(hd.asarray(value, device=device_of(beside.base).name), name, rank=0)
     return operand
-
-
-def saved(**arguments: Any) -> tuple[Any, ...]:
-    """Arguments for a backward rule to keep. Only PyTorch's can be watched for later changes."""
-    for name, value in arguments.items():
-        if hasattr(value, "__dlpack__") and not is_torch(value):
-            raise hd.LaunchError(
-                f"'{name}' must be a PyTorch tensor, since another argument requires a gradient"
-            )
-    return tuple(arguments.values())
-
-
-def wanted(x: Any) -> bool:
-    """Whether a backward rule has to give the gradient of a saved argument."""
-    return x is not None and bool(x.requires_grad)
-
-
-def as_rows(x: Any) -> Operand:
-    """A PyTorch tensor as a matrix, copied only if its strides allow no such view."""
-    return Operand.of(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), "x")
-
-
-def snapshot(indices: Any) -> Any:
-    """Integers for a backward rule to keep. Those that PyTorch cannot watch are copied."""
-    if indices is None or is_torch(indices):
-        return indices
-    if isinstance(indices, list | tuple):
-        return [*map(snapshot, indices)]
-    return np.array(hd.asarray(indices).numpy()) if hasattr(indices, "__dlpack__") else indices
-
-
-def with_unit_stride(gradient: Any) -> Any:
-    """Tensor cores are fed by rows or columns. The gradient of a sum, for one, has neither."""
-    return gradient if 1 in gradient.stride()[-2:] else gradient.contiguous()

@@ -34,8 +34,9 @@ def lowest(dtype: hd.DType) -> float:
 
 
 @functools.cache
-def with_warps(kernel: hd.Kernel, warps: int | None) -> hd.Kernel:
-    return kernel if warps is None else kernel.options(warps=warps)
+def scheduled(kernel: hd.Kernel, warps: int | None, stages: int | None = None) -> hd.Kernel:
+    """`kernel.options`, but made once, so that each launch finds its code at once."""
+    return kernel.options(warps=warps, stages=stages or None) if warps or stages else kernel
 
 
 def power_of_two(size: int, least: int) -> int:

@@ -1,7 +1,7 @@
 """Attention over a sequence that no rank holds whole (Liu et al., "Ring Attention").
 
 Queries stay where they are, and blocks of keys and values go round the ranks. A block's result
-comes with its queries' *levels* (see `ops/_attention/kernels.py`), by which results are merged.
+comes with its queries' *levels* (see `ops/_attention/softmax.py`), by which results are merged.
 Given the merged levels, each block's gradients are those of the ordinary kernels.
 """
 

@@ -147,8 +147,10 @@ def encoded(x: Tile, scales: View, zeros: View, group: Any, at: Origin, dtype: h
 
 def overflows_half(codes: Tile, groups: tuple[View, View, Any, Origin]) -> Tile:
     """Where codes stand for too much for float16. A GPU may decode in that type, or in float32."""
-    wider = decoded(codes, *groups, hd.float32).to(hd.float16)
-    return (abs(wider) == math.inf) | (abs(decoded(codes, *groups, hd.float16)) == math.inf)
+    scales, zeros, group, at = groups
+    fields = scales, zeros, lambda t: of_groups(t, *at, ROWS, group)
+    wider = decoded(codes, *fields, hd.float32).to(hd.float16)
+    return (abs(wider) == math.inf) | (abs(decoded(codes, *fields, hd.float16)) == math.inf)
 
 
 @hd.kernel
@@ -167,13 +169,17 @@ def encode_tiles(w: View, scales: View, zeros: View, codes: View, GROUP: hd.Cons
     matrix(codes, batch).store((n, k), encoded(x, *groups, codes.dtype))
 
 
-def _scale_type(given: object, w: Operand, codes: hd.DType) -> hd.DType:
-    if given is None:
-        return w.dtype if w.dtype.bits == 16 else hd.float32
-    dtype = hd.dtype(given)
-    if dtype not in SCALE_TYPES:
+def scale_type(given: object) -> hd.DType:
+    if (dtype := hd.dtype(given)) not in SCALE_TYPES:
         names = ", ".join(map(str, SCALE_TYPES))
         raise hd.LaunchError(f"'scale_dtype' must be one of {names}, not {dtype}")
+    return dtype
+
+
+def _choose_scale_type(given: object, w: Operand, codes: hd.DType) -> hd.DType:
+    if given is None:
+        return w.dtype if w.dtype.bits == 16 else hd.float32
+    dtype = scale_type(given)
     if dtype is hd.float8_e8m0fnu and codes.bits == 1:
         raise hd.LaunchError(f"'scale_dtype' cannot be {dtype} for {codes}: neither holds a zero")
     return dtype
@@ -236,7 +242,7 @@ def quantize(
     *leading, columns = dense.shape
     size, device = group_size(group, columns), hd.asarray(dense.base).device
     shape = (*leading, hd.cdiv(columns, size))
-    scales = dense.new(shape, _scale_type(scale_dtype, dense, element))
+    scales = dense.new(shape, _choose_scale_type(scale_dtype, dense, element))
     if not zero_point:
         zeros = _middle(element, dense)
     elif element.kind == "float" or element.bits == 1:

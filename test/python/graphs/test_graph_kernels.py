@@ -137,7 +137,7 @@ def test_the_library_checks_its_arguments_in_a_graph():
     for f, message in [
         (lambda x: hd.ops.matmul(x, x), "the inner sizes are 4 and 2"),
         (lambda x: hd.ops.softmax(x > 0), "'x' must hold floats"),
-        (lambda x: hd.ops.rms_norm(x, x), r"must have shape \(4,\)"),
+        (lambda x: hd.ops.rms_norm(x, x), r"must be \[4\]"),
         (lambda x: hd.ops.rope(x, x[:, :3], x), "must end in 2 or 4"),
     ]:
         with pytest.raises(hd.LaunchError, match=message):

@@ -225,7 +225,7 @@ def test_bad_arguments():
         ("'lengths' of shape", attend, q, pages, pages, table, [1]),
         ("'starts' of shape", attend, q, pages, pages, table, [1, 1], [0, 2]),
         ("one token for each row", attend, q[:1], pages, pages, table, [1, 1]),
-        ("'k' of shape .* must have shape", append, q, q, pages, pages, table, [1, 1]),
+        ("'k' of shape .* must be .* to suit 'k'", append, q, q, pages, pages, table, [1, 1]),
         ("must be .pages, heads, page size", empty, (3, 2, 16), hd.uint4),
         ("2 bits or more", empty, pages.shape, hd.uint1),
     ]:

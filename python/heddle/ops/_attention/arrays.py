@@ -12,16 +12,14 @@ import heddle as hd
 
 from ... import _tracing
 from ..._determinism import is_deterministic
+from .._gradients import cotangent, saved, snapshot, wanted
 from .._operands import (
     Operand,
     expected,
     finite_number,
     integers,
     require_same_dtype,
-    saved,
-    snapshot,
-    wanted,
-    with_unit_stride,
+    require_shape,
 )
 from .._sums import sum_like
 from .._tiles import wide
@@ -67,8 +65,7 @@ def check_inputs(x: Inputs, equal: Callable[[Any, Any], bool] = operator.eq) -> 
     q, k, v, lengths, mask = x[:5]
     require_same_dtype(q, k, v)
     for t in (q, k, v):
-        if len(t.shape) != 4:
-            raise hd.LaunchError(f"{t} must be [batch, heads, sequence, size]")
+        require_shape(t, ("batch", "heads", "sequence", "size"))
     if not all(map(equal, k.shape[:3], v.shape[:3])):
         raise hd.LaunchError(f"{k} and {v} must agree on batch, heads and sequence")
     if not all(map(equal, q.shape[::3], k.shape[::3])):
@@ -77,7 +74,7 @@ def check_inputs(x: Inputs, equal: Callable[[Any, Any], bool] = operator.eq) -> 
     if not equal(heads, shared) and not equal(heads % shared if shared != 0 else heads, 0):
         raise hd.LaunchError(f"the heads of {q} must be a multiple of those of {k}")
     if lengths is not None and (len(lengths.shape) != 1 or not equal(lengths.shape[0], q.shape[0])):
-        raise hd.LaunchError(f"{lengths} must have shape {q.shape[:1]} to suit {q}")
+        raise hd.LaunchError(f"{lengths} must be [{q.shape[0]}] to suit {q}")
     if mask is not None and mask.dtype is not hd.bool_:
         raise hd.LaunchError(
             f"'mask' must hold bool, not {mask.dtype}; what is added to the scores is 'bias'"
@@ -126,7 +123,7 @@ def _backward(options: Options, residuals: Any, gradient: Any) -> Any:
     inputs, kept = residuals
     x, bias = read_inputs(*inputs), inputs[5]
     outputs = Outputs(*(None if t is None else Operand.of(t, "out") for t in kept))
-    dout = Operand.of(with_unit_stride(gradient), "gradient")
+    dout = cotangent(gradient)
     dtype, is_summed = None, False
     if wanted(bias):
         is_summed = bias.numel() != x.bias.size

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import heddle as hd
 
-from .._tiles import Tile, View, lowest
+from .._tiles import Tile, View
 
 #: Takes a block, its batch entry, its head, `m` and `n`.
 Step = Callable[[Tile, Tile, Tile, Tile, Tile], Tile]
@@ -38,13 +37,6 @@ def seen_by(query: Tile, length: Tile, diagonal: Tile) -> Tile:
 def below(count: Tile, size: int) -> Tile:
     """For each of `count`, a row of `size` that is true that many times."""
     return hd.arange(size).to(hd.int32) < hd.minimum(max(count, 0), size).to(hd.int32)[:, None]
-
-
-def scale_at(top: Tile, scales: Any) -> Tile:
-    """An fma keeps bits that the rounded `top` has lost. With huge scores they could overflow
-    the weights, so there a power of two is the scale, which leaves nothing to lose."""
-    huge = hd.abs(top) > (2.0**53 if top.dtype is hd.float64 else 2.0**24)
-    return hd.where(huge, scales[1], scales[0])
 
 
 def scorer(mask: View, bias: View, factor: Tile, negate: bool, transposed: bool = False) -> Step:
@@ -84,40 +76,3 @@ def dropper(
         return hd.where(hd.random(seed, places) >= rate, x * (1 / (1 - rate)), 0)
 
     return drop
-
-
-def absorb(
-    state: Any, scores: Tile, values: Tile, scales: Any, biased: bool, drop: Any
-) -> tuple[Tile, Tile, Tile]:
-    """Adds a block of keys to a running softmax, whose weights are `2^(scale * score - top)`.
-
-    Scaling a bias could overflow, so if `biased` they are `2^(scale * (score - top))`.
-    """
-    top, total, acc = state
-    peak = hd.max(scores, axis=1, keepdims=True)
-    if biased:
-        new_top = hd.maximum(top, peak)
-        weights = hd.exp2((scores - new_top) * scales[0])
-        decay = hd.exp2((top - new_top) * scales[0])
-    else:
-        scale = scale_at(peak * scales[0], scales)
-        new_top = hd.maximum(top, peak * scale)
-        weights = hd.exp2(hd.fma(scores, scale, -new_top))
-        decay = hd.exp2(top - new_top)
-    total = total * decay + hd.sum(weights, axis=1, keepdims=True)
-    return new_top, total, hd.dot(drop(weights).to(values.dtype), values, acc * decay)
-
-
-def with_rest(top: Tile, above: Tile) -> tuple[Tile, Tile]:
-    """The level `top + above`, and what its rounding loses."""
-    level = top + above
-    return level, hd.where(above == -math.inf, 0, top - level + above)
-
-
-def load_levels(
-    levels: View, rests: View, batch: Tile, head: Tile, m: Tile, size: int, hides: bool
-) -> tuple[Tile, Tile]:
-    """`hides` says whether scores may be -inf, which a level of -inf would turn into NaN."""
-    level = levels[batch, head].load(m, size)
-    level = hd.maximum(level, lowest(level.dtype)) if hides else level
-    return level, None if rests is None else rests[batch, head].load(m, size)

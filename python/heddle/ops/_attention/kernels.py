@@ -1,12 +1,8 @@
 """Attention that never stores its scores (Dao, "FlashAttention-2", algorithms 1 and 2).
 
 Every kernel skips keys by `lengths`, `diagonal` and `from_end`: query `i` sees the keys up to
-`i + diagonal`, counted from their end if `from_end`. Scales are positive and in base two, and
-`factor` is the scale as the caller gave it.
-
-A query's *level* is the score whose weight would be 1, so its weights are
-`2^(scale * (score - level))`. The forward pass leaves it for the backward. A bias can be so large
-that the level rounds to it, and then `rests` holds what the level has lost.
+`i + diagonal`, counted from their end if `from_end`. `factor` is the scale as the caller
+gave it. `softmax.py` says what the other scales are, and levels and rests.
 """
 
 from __future__ import annotations
@@ -16,19 +12,9 @@ from typing import Any
 
 import heddle as hd
 
-from .._tiles import Tile, View, lowest, wide
-from .blocks import (
-    absorb,
-    below,
-    dropper,
-    key_count,
-    load_levels,
-    scale_at,
-    scorer,
-    seen_by,
-    with_rest,
-    within,
-)
+from .._tiles import Tile, View, wide
+from . import softmax
+from .blocks import below, dropper, key_count, scorer, seen_by, within
 
 
 @hd.kernel
@@ -43,8 +29,8 @@ def flash_attention(
     out: View,
     levels: View,
     rests: View,
-    scale: float,
-    exact_scale: float,
+    scale: Tile,
+    exact_scale: Tile,
     factor: float | None,
     dropout: float | None,
     seed: int | None,
@@ -56,8 +42,7 @@ def flash_attention(
     """If `out` and `levels` have a first axis of parts, each part takes its share of the keys."""
     BM, BN, D, DV = TILES
     dtype = wide(q.dtype)
-    scales = scale.to(dtype), exact_scale.to(dtype)  # type: ignore[attr-defined]
-    biased = bias is not None
+    scales = scale.to(dtype), exact_scale.to(dtype) if bias is None else None
 
     # Later queries see more keys, so they start first.
     block, head, batch = hd.grid_size(0) - 1 - hd.block_id(0), hd.block_id(1), hd.block_id(2)
@@ -81,10 +66,11 @@ def flash_attention(
         return score(hd.dot(queries, keys.load((n, 0), (BN, D)).T), batch, head, m, n)
 
     def add(state: Any, scores: Tile, values: Tile, n: Tile) -> Any:
-        return absorb(state, scores, values, scales, biased, lambda p: drop(p, batch, head, m, n))
+        top, total, p, decay = softmax.weigh(state[0], state[1], scores, scales)
+        p = drop(p, batch, head, m, n).to(v.dtype)
+        return top, total, hd.dot(p, values, state[2] * decay)
 
-    top = hd.full((BM, 1), lowest(dtype), dtype)
-    state = top, hd.zeros((BM, 1), dtype), hd.zeros((BM, DV), dtype)
+    state = softmax.start(BM, DV, dtype)
 
     # Whole blocks that the first query sees need no mask. Those the last does not see are skipped.
     unmasked = seen_by(m, length, diagonal) // BN * BN
@@ -96,17 +82,7 @@ def flash_attention(
         visible = below(seen_by(m + hd.arange(BM), length, diagonal) - n, BN)
         masked = hd.where(visible, scores(n), -math.inf)
         state = add(state, masked, values.load((n, 0), (BN, DV)), n)
-
-    top, total, acc = state
-    out[batch, head].store((m, 0), hd.where(total == 0, 0, acc * (1 / total)))
-    if levels is not None:
-        if biased:
-            level, rest = with_rest(top, hd.log(total))
-            if rests is not None:
-                rests[batch, head].store(m, rest.reshape(BM))
-        else:
-            level = (top + hd.log2(total)) * (1 / scale_at(top, scales))
-        levels[batch, head].store(m, level.reshape(BM))
+    softmax.finish(state, scales, (out, levels, rests), batch, head, m)
 
 
 @hd.kernel
@@ -123,16 +99,12 @@ def merge_parts(
     """Joins one query's results over shares of the keys, each weighted by its share of the sum."""
     row, head, batch = hd.block_id(0), hd.block_id(1), hd.block_id(2)
     level = part_levels[:, batch, head, row].load(0, TILE[0], fill=-math.inf)
-    top = hd.maximum(hd.max(level), lowest(parts.dtype))
-    level -= top
-    if part_rests is not None:
-        level += part_rests[:, batch, head, row].load(0, TILE[0])
-    weights = hd.exp2(level * scale)
-    total = hd.sum(weights)
-    merged = hd.sum(parts[:, batch, head, row].load((0, 0), TILE) * weights[:, None], axis=0)
-    out[batch, head, row].store(0, hd.where(total == 0, 0, merged * (1 / total)))
+    rest = None if part_rests is None else part_rests[:, batch, head, row].load(0, TILE[0])
+    results = parts[:, batch, head, row].load((0, 0), TILE)
+    merged, top, total = softmax.merge(results, level, rest, scale)
+    out[batch, head, row].store(0, merged)
     if levels is not None:
-        level, rest = with_rest(top, hd.log2(total) / scale)
+        level, rest = softmax.with_rest(top, hd.log2(total) / scale)
         levels[batch, head, row].store(level)
         if rests is not None:
             rests[batch, head, row].store(rest)
@@ -198,7 +170,7 @@ def attention_key_gradients(
         do = dout[batch, head].load((m, 0), (BM, DV))
 
         # The sums fill most registers, so each value is made as late as it can be.
-        level, rest = load_levels(levels, rests, batch, head, m, BM, hides)
+        level, rest = softmax.load_levels(levels, rests, batch, head, m, BM, hides)
         p = score(hd.dot(keys, queries.T), batch, head, m, n) - level
         p = hd.exp2((p if rest is None else p - rest) * scale)
         if masked:
@@ -270,7 +242,7 @@ def attention_query_gradients(
     queries, do = q[batch, head].load((m, 0), (BM, D)), dout[batch, head].load((m, 0), (BM, DV))
     score, drop = scorer(mask, bias, factor, NEGATE), dropper(q, k, counters, dropout, seed)
     hides = mask is not None or bias is not None
-    level, rest = load_levels(levels, rests, batch, head, m, BM, hides)
+    level, rest = softmax.load_levels(levels, rests, batch, head, m, BM, hides)
     level, delta = level[:, None], deltas[batch, head].load(m, BM)[:, None]
 
     def add(sums: Tile, n: Tile, masked: bool) -> Tile:

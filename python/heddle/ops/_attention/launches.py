@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import heddle as hd
 
 from .._chips import Chip, processors_of
-from .._tiles import wide, with_warps
+from .._tiles import scheduled, wide
 from . import kernels
 from .tiles import MAX_FUSED_SIZE, Outline, backward_tiling, forward_tiling
 
@@ -84,6 +84,10 @@ def level_scale(x: Inputs, options: Options) -> float:
     return max(abs(score_factor(x, options)) / math.log(2), least)
 
 
+def exact_scale(scale: float) -> float:
+    return 2.0 ** math.ceil(math.log2(scale))
+
+
 def _settings(x: Inputs, options: Options) -> dict[str, Any]:
     """The options as the kernels take them."""
     from_end = bool(options.causal != "top_left")
@@ -112,11 +116,11 @@ def _attend(run: Launcher, x: Inputs, options: Options, outputs: Outputs) -> Non
 
     def attend(parts: Any, outputs: Outputs) -> None:
         run.launch(
-            with_warps(kernels.flash_attention, warps),
+            scheduled(kernels.flash_attention, warps),
             (_blocks(count, kept) * parts, heads, batch),
             *x,
             *outputs,
-            exact_scale=2.0 ** math.ceil(math.log2(scale)),
+            exact_scale=exact_scale(scale),
             factor=None if x.bias is None else score_factor(x, options),
             TILES=tiles,
             **settings,
@@ -161,6 +165,46 @@ def forward(run: Launcher, x: Inputs, options: Options, *, levels: bool, rests: 
     return results
 
 
+def run_gradients(
+    run: Launcher,
+    x: Inputs,
+    sizes: tuple[int, int],
+    factor: float,
+    outputs: Outputs,
+    dout: Tensor,
+    wanted: Sequence[bool],
+    by_keys: Callable[..., None],
+    by_queries: Callable[..., None],
+    ds: Tensor = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Chooses the passes that give the `wanted` gradients of `q`, `k` and `v`, and fill `ds`.
+
+    Both kinds of pass take `dout`, the levels, their rests and the deltas, as one argument. Then
+    `by_keys` takes `dq`, `dk`, `dv` and `ds`, each of them or None, and `by_queries` takes `dq`.
+    """
+    q, k, v = x[:3]
+    # With room for the accumulators, one pass gives all three gradients, and adds up dq atomically.
+    roomy = max(sizes) <= MAX_FUSED_SIZE or q.dtype.bits > 16 or run.chip is None
+    fused = roomy and q.dtype.bits == 16 and run.chip is not None and not run.is_deterministic
+    sums = run.new(q.shape, hd.float32) if fused and wanted[0] and any(wanted[1:]) else None
+    dk, dv = (run.new(t.shape, t.dtype) if wanted[i] else None for i, t in ((1, k), (2, v)))
+
+    deltas, rows = run.new(q.shape[:3], wide(q.dtype)), 4096 // max(sizes)
+    grid = _blocks(q.shape[2], rows), q.shape[1], q.shape[0]
+    run.launch(kernels.attention_deltas, grid, outputs.out, dout, deltas, sums, (rows, *sizes))
+    given = dout, *outputs[1:], deltas
+    passes = [(sums, dk, dv, ds)] if roomy else [(None, dk, None, ds), (None, None, dv, None)]
+    for written in passes:
+        if any(t is not None for t in written):
+            by_keys(given, *written)
+    if sums is not None:
+        return run.rescale(sums, factor, q.dtype), dk, dv
+    dq = run.new(q.shape, q.dtype) if wanted[0] else None
+    if dq is not None:
+        by_queries(given, dq)
+    return dq, dk, dv
+
+
 def backward(
     run: Launcher,
     x: Inputs,
@@ -171,38 +215,20 @@ def backward(
     score_dtype: hd.DType | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The gradients of `q`, `k` and `v` that are `wanted`, and the scores' if it has a dtype."""
-    q, k, v = x[:3]
     outline, settings = _outline(run, x, options), _settings(x, options)
-    (batch, heads, count, _), sizes = q.shape, outline.tile_sizes
-    kept, step, warps = backward_tiling(outline)
+    (kept, step, warps), sizes = backward_tiling(outline), outline.tile_sizes
     settings["factor"] = factor = score_factor(x, options)
 
-    # With room for the accumulators, one pass gives all three gradients, and adds up dq atomically.
-    roomy = max(sizes) <= MAX_FUSED_SIZE or q.dtype.bits > 16 or run.chip is None
-    fused = roomy and q.dtype.bits == 16 and run.chip is not None and not run.is_deterministic
-    sums = run.new(q.shape, hd.float32) if fused and wanted[0] and any(wanted[1:]) else None
-    dk, dv = (run.new(t.shape, t.dtype) if wanted[i] else None for i, t in ((1, k), (2, v)))
+    def over(t: Tensor, kernel: hd.Kernel, *tiles: int) -> Callable[..., None]:
+        grid = _blocks(t.shape[2], kept), t.shape[1], t.shape[0]
+        return lambda given, *written: run.launch(
+            scheduled(kernel, warps), grid, *x, *given, *written, TILES=(*tiles, *sizes), **settings
+        )
+
     ds = None
     if score_dtype is not None:
         skips = bool(options.causal) or x.lengths is not None
-        ds = run.new((batch, heads, count, k.shape[2]), score_dtype, zeros=skips)
-
-    deltas, rows = run.new(q.shape[:3], wide(q.dtype)), 4096 // max(sizes)
-    grid = _blocks(count, rows), heads, batch
-    run.launch(kernels.attention_deltas, grid, outputs.out, dout, deltas, sums, (rows, *sizes))
-    given = *x, dout, *outputs[1:], deltas
-    for written in (
-        [(sums, dk, dv, ds)] if roomy else [(None, dk, None, ds), (None, None, dv, None)]
-    ):
-        if any(t is not None for t in written):
-            kernel = with_warps(kernels.attention_key_gradients, warps)
-            grid = _blocks(k.shape[2], kept), k.shape[1], batch
-            run.launch(kernel, grid, *given, *written, TILES=(step, kept, *sizes), **settings)
-    if sums is not None:
-        return run.rescale(sums, factor, q.dtype), dk, dv, ds
-    dq = run.new(q.shape, q.dtype) if wanted[0] else None
-    if dq is not None:
-        kernel = with_warps(kernels.attention_query_gradients, warps)
-        grid = _blocks(count, kept), heads, batch
-        run.launch(kernel, grid, *given, dq, TILES=(kept, step, *sizes), **settings)
-    return dq, dk, dv, ds
+        ds = run.new((*x.q.shape[:3], x.k.shape[2]), score_dtype, zeros=skips)
+    by_keys = over(x.k, kernels.attention_key_gradients, step, kept)
+    by_queries = over(x.q, kernels.attention_query_gradients, kept, step)
+    return *run_gradients(run, x, sizes, factor, outputs, dout, wanted, by_keys, by_queries, ds), ds

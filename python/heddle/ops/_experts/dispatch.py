@@ -9,8 +9,7 @@ from typing import Any
 
 import heddle as hd
 
-from .._gradients import flat, new_rows
-from .._operands import Operand, expected
+from .._operands import Operand, expected, flat, new_rows
 from .._tiles import Tile, View, row_tile, wide
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import heddle as hd
 
-from .._operands import Operand, expected
+from .._operands import Operand, expected, require_same_dtype
 from .._products.quantized_tiles import STEP, Fields, weights
 from .._tiles import Tile, View, power_of_two, wide
 from .groups import Groups, own_tile
@@ -105,6 +105,19 @@ class Tiling(NamedTuple):
     is_backward: bool = False
     #: Whether the rows of no group get zeros.
     clears: bool = False
+
+
+def stacked(w: Any, name: str, x: Operand) -> Operand | hd.Quantized:
+    """Takes a matrix for each group, by which `x` can be multiplied."""
+    if not isinstance(w, hd.Quantized):
+        w = Operand.of(w, name, rank=0)
+        require_same_dtype(x, w)
+    elif w.channels is not None:
+        raise hd.LaunchError(f"'{name}' has reordered channels, which grouped products do not take")
+    if len(w.shape) != 3:
+        raise hd.LaunchError(f"'{name}' has shape {w.shape}, but needs 3 dimensions")
+    weight: Operand | hd.Quantized = w
+    return weight
 
 
 def _dense_tile(x: Operand, height: int, columns: int, depth: int) -> tuple[int, int]:

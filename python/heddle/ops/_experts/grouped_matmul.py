@@ -6,23 +6,22 @@ from typing import Any
 
 import heddle as hd
 
-from .._gradients import cotangent, define_rules, is_wanted, kept, require_shape, stacked
-from .._operands import Operand, integers
-from .grouped_kernels import multiply, outer
+from .._gradients import cotangent, define_rules, saved, wanted, watched
+from .._operands import Operand, integers, require_shape
+from .grouped_kernels import multiply, outer, stacked
 from .groups import cut
 
 
 def _run(x: Any, w: Any, offsets: Any, is_linear: bool) -> Any:
     rows = Operand.of_floats(x, "x")
-    if len(rows.shape) != 2:
-        raise hd.LaunchError(f"{rows} must be [rows, in]")
+    require_shape(rows, ("rows", "in"))
     if isinstance(w, hd.Quantized) and not is_linear:
         raise hd.LaunchError("a quantized weight is [groups, out, in]; use grouped_linear")
     (count, depth), weight = rows.shape, stacked(w, "w", rows)
     sides = ("out", depth) if is_linear else (depth, "out")
-    require_shape(weight, "w", ("groups", *sides), rows)
+    require_shape(weight, ("groups", *sides), rows, name="w")
     ends = integers(offsets, "offsets", rows)
-    require_shape(ends, "offsets", weight.shape[:1], f"'w' of shape {weight.shape}")
+    require_shape(ends, weight.shape[:1], f"'w' of shape {weight.shape}")
 
     groups = cut(ends.base, count, rows)
     out = multiply(rows.base, weight, groups, is_backward=not is_linear, clears=True)
@@ -35,17 +34,17 @@ def _grouped_product(x: Any, w: Any, offsets: Any, is_linear: bool) -> Any:
 
 
 def _forward(x: Any, w: Any, offsets: Any, is_linear: bool) -> Any:
-    inputs = kept(x=x, w=w)
+    inputs = saved(x=x, w=w)
     out, groups = _run(x, w, offsets, is_linear)
-    return out, (inputs, groups)
+    return out, (inputs, groups, watched(w))
 
 
 def _backward(is_linear: bool, residuals: Any, dout: Any) -> Any:
-    (x, w, _), groups = residuals
+    (x, w), groups, _ = residuals
     rows, g, dx, dw = Operand.of(x, "x"), cotangent(dout).base, None, None
-    if is_wanted(x):
+    if wanted(x):
         dx = multiply(g, stacked(w, "w", rows), groups, is_backward=is_linear, clears=True)
-    if is_wanted(w):
+    if wanted(w):
         dw = outer(g, rows.base, groups) if is_linear else outer(rows.base, g, groups)
     return dx, dw, None
 

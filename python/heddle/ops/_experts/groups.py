@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import heddle as hd
 
-from .._gradients import reshaped
-from .._operands import Operand, expected
+from .._operands import Operand, expected, reshaped
 from .._tiles import Tile, View, power_of_two
 
 # The choices that one block counts, and the groups or tiles that it compares at once.

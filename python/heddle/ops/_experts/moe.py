@@ -10,21 +10,12 @@ from typing import Any, Literal
 
 import heddle as hd
 
-from .._gradients import (
-    cotangent,
-    define_rules,
-    flat,
-    is_wanted,
-    kept,
-    new_rows,
-    require_shape,
-    stacked,
-)
-from .._operands import Operand, expected, integers
+from .._gradients import cotangent, define_rules, saved, wanted, watched
+from .._operands import Operand, expected, flat, integers, new_rows, require_shape
 from .._rows.gated import gaussian, gaussian_by_tanh, logistic
 from .._tiles import View, row_tile, wide
 from .dispatch import combine, dispatch
-from .grouped_kernels import multiply, multiply_gated, outer
+from .grouped_kernels import multiply, multiply_gated, outer, stacked
 from .groups import cut, sort_choices
 
 _SHARES = {"silu": logistic, "gelu": gaussian, "gelu_tanh": gaussian_by_tanh}
@@ -67,12 +58,14 @@ def check_mixture(x: Any, gate_up: Any, down: Any, weights: Any, experts: Any) -
     """The arguments of `moe` as operands."""
     tokens = Operand.of_floats(x, "x")
     first, second = stacked(gate_up, "gate_up", tokens), stacked(down, "down", tokens)
-    require_shape(second, "down", ("experts", tokens.shape[-1], "hidden"), tokens)
+    require_shape(second, ("experts", tokens.shape[-1], "hidden"), tokens, name="down")
     count, width, size = second.shape
-    require_shape(first, "gate_up", (count, 2 * size, width), f"'down' of shape {second.shape}")
+    require_shape(
+        first, (count, 2 * size, width), f"'down' of shape {second.shape}", name="gate_up"
+    )
     shares, chosen = Operand.of_floats(weights, "weights"), integers(experts, "experts", tokens)
-    require_shape(shares, "weights", (*tokens.shape[:-1], "k"), tokens)
-    require_shape(chosen, "experts", shares.shape, shares)
+    require_shape(shares, (*tokens.shape[:-1], "k"), tokens)
+    require_shape(chosen, shares.shape, shares)
     return tokens, first, second, shares, chosen
 
 
@@ -95,13 +88,13 @@ def _moe(x: Any, gate_up: Any, down: Any, weights: Any, experts: Any, share: Any
 
 
 def _forward(x: Any, gate_up: Any, down: Any, weights: Any, experts: Any, share: Any) -> Any:
-    inputs = kept(x=x, gate_up=gate_up, down=down, weights=weights)
+    inputs = saved(x=x, gate_up=gate_up, down=down, weights=weights)
     out, made = _run(x, gate_up, down, weights, experts, share=share, keeps=True)
-    return out, (inputs, made)
+    return out, (inputs, made, watched(gate_up, down))
 
 
 def _backward(share: Any, residuals: Any, dout: Any) -> Any:
-    (x, gate_up, down, weights, _), (choices, groups, halves) = residuals
+    (x, gate_up, down, weights), (choices, groups, halves), _ = residuals
     tokens, shares = Operand.of(x, "x"), Operand.of(weights, "weights")
     (rows, size), k = halves[0].shape, shares.shape[-1]
     dy = dispatch(cotangent(dout), choices.rows, k, rows)
@@ -111,13 +104,13 @@ def _backward(share: Any, residuals: Any, dout: Any) -> Any:
     (dweights, by_token), tile = new_rows(shares, k), row_tile(expected(size), 1024)
     given = *halves, dhidden, flat(shares), choices.order, groups.bounds
     gate_rows_backward[hd.cdiv(rows, tile[0])](*given, dhalves, weighted, by_token, share, tile)
-    ddown = outer(dy, weighted, groups) if is_wanted(down) else None
+    ddown = outer(dy, weighted, groups) if wanted(down) else None
     del dy, dhidden, weighted, given
 
     dx = dgate_up = None
-    if is_wanted(gate_up):
+    if wanted(gate_up):
         dgate_up = outer(dhalves, dispatch(tokens, choices.rows, k, rows), groups)
-    if is_wanted(x):
+    if wanted(x):
         terms = multiply(dhalves, stacked(gate_up, "gate_up", tokens), groups, is_backward=True)
         dx = combine(terms, choices.rows, k, None, tokens).base
     return dx, dgate_up, ddown, dweights.base, None

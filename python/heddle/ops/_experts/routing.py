@@ -8,8 +8,8 @@ from typing import Any
 
 import heddle as hd
 
-from .._gradients import flat, new_rows
-from .._operands import Operand, saved
+from .._gradients import saved
+from .._operands import Operand, flat, new_rows
 from .._tiles import Tile, View, power_of_two, wide
 
 MOST_EXPERTS = 4096

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,12 +11,19 @@ import heddle as hd
 from ..._frameworks import is_torch
 from ..._tracing import Symbolic
 from .._attention.arrays import EagerLauncher, read_inputs
-from .._attention.kernels import attention_deltas
-from .._attention.launches import Options, level_scale, score_factor
-from .._attention.tiles import MAX_FUSED_SIZE, Outline, Tiling, backward_tiling, forward_tiling
-from .._gradients import cotangent, define_rules, is_wanted, kept
+from .._attention.launches import (
+    Inputs,
+    Options,
+    Outputs,
+    exact_scale,
+    level_scale,
+    run_gradients,
+    score_factor,
+)
+from .._attention.tiles import Outline, Tiling, backward_tiling, forward_tiling
+from .._gradients import cotangent, define_rules, saved, wanted
 from .._operands import Operand, finite_number
-from .._tiles import Tile, wide, with_warps
+from .._tiles import Tile, scheduled, wide
 from . import kernels
 from .block_masks import BLOCK, BlockMask, block_mask, in_places, read_tensors, require_function
 
@@ -84,7 +90,7 @@ class _Call:
         rows, step = min(tiling.kept, BLOCK), min(tiling.step, BLOCK)
         batch, heads, count, _ = (self.k if by_key else self.q).shape
         self.run.launch(
-            with_warps(kernel, tiling.warps),
+            scheduled(kernel, tiling.warps),
             (hd.cdiv(count, rows), heads, batch),
             *(self.q, self.k, self.v, self.extras.by_key if by_key else self.extras.by_query),
             *in_places(self.extras.of_mask),
@@ -102,30 +108,23 @@ class _Call:
         q, needs = self.q, (for_backward, for_backward and self.has_score)
         out = q.new((*q.shape[:3], self.v.shape[3]))
         rows = [q.new(q.shape[:3], wide(q.dtype)) if needed else None for needed in needs]
-        exact, tiling = 2.0 ** math.ceil(math.log2(self.scale)), forward_tiling(self.outline)
+        exact, tiling = exact_scale(self.scale), forward_tiling(self.outline)
         self.launch(kernels.flex_outputs, tiling, out, *rows, exact_scale=exact)
         return [out, *rows]
 
-    def backward(self, outputs: Any, dout: Operand, wanted: Sequence[bool]) -> list[Any]:
-        run, q, sizes = self.run, self.q, self.outline.tile_sizes
-        roomy = max(sizes) <= MAX_FUSED_SIZE or q.dtype.bits > 16 or run.chip is None
-        fused = roomy and q.dtype.bits == 16 and run.chip is not None and not run.is_deterministic
-        sums = q.new(q.shape, hd.float32) if fused and wanted[0] and any(wanted[1:]) else None
-        dk, dv = (q.new(t.shape) if wanted[i] else None for i, t in ((1, self.k), (2, self.v)))
+    def backward(self, outputs: Outputs, dout: Operand, needs: Sequence[bool]) -> Sequence[Any]:
+        tiling, sizes = backward_tiling(self.outline), self.outline.tile_sizes
 
-        deltas, rows = q.new(q.shape[:3], wide(q.dtype)), 4096 // max(sizes)
-        grid = hd.cdiv(q.shape[2], rows), q.shape[1], q.shape[0]
-        run.launch(attention_deltas, grid, outputs[0], dout, deltas, sums, (rows, *sizes))
-        given, tiling = (dout, *outputs[1:], deltas), backward_tiling(self.outline)
-        for written in [(sums, dk, dv)] if roomy else [(None, dk, None), (None, None, dv)]:
-            if any(t is not None for t in written):
-                self.launch(kernels.flex_key_gradients, tiling, *given, *written)
-        if sums is not None:
-            return [run.rescale(sums, self.factor, q.dtype), dk, dv]
-        dq = q.new(q.shape) if wanted[0] else None
-        if dq is not None:
+        def by_keys(given: Any, *written: Any) -> None:
+            self.launch(kernels.flex_key_gradients, tiling, *given, *written[:3])
+
+        def by_queries(given: Any, dq: Any) -> None:
             self.launch(kernels.flex_query_gradients, tiling, *given, dq)
-        return [dq, dk, dv]
+
+        x = Inputs(self.q, self.k, self.v)
+        return run_gradients(
+            self.run, x, sizes, self.factor, outputs, dout, needs, by_keys, by_queries
+        )
 
 
 def _bases(operands: Sequence[Operand | None]) -> list[Any]:
@@ -140,7 +139,7 @@ def _flex_attention(q: Any, k: Any, v: Any, extras: Extras, settings: Settings) 
 def _forward(q: Any, k: Any, v: Any, extras: Extras, settings: Settings) -> Any:
     tensors = {f"tensors[{i}]": t for i, t in enumerate(extras.of_score)}
     tensors |= {f"mask.tensors[{i}]": t for i, t in enumerate(extras.of_mask)}
-    kept(q=q, k=k, v=v, mask=extras.by_query, **tensors)
+    saved(q=q, k=k, v=v, mask=extras.by_query, **tensors)
     call = _Call(q, k, v, extras, settings)
     outputs = _bases(call.forward(for_backward=True))
     return outputs[0], ((q, k, v), call.extras, outputs)
@@ -148,8 +147,8 @@ def _forward(q: Any, k: Any, v: Any, extras: Extras, settings: Settings) -> Any:
 
 def _backward(settings: Settings, residuals: Any, dout: Any) -> Any:
     (q, k, v), extras, outputs = residuals
-    call, wanted = _Call(q, k, v, extras, settings), [*map(is_wanted, (q, k, v))]
-    return *_bases(call.backward(outputs, cotangent(dout), wanted)), None
+    call, needs = _Call(q, k, v, extras, settings), [*map(wanted, (q, k, v))]
+    return *_bases(call.backward(Outputs(*outputs), cotangent(dout), needs)), None
 
 
 define_rules(_flex_attention, _forward, _backward)

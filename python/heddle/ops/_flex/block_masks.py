@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import heddle as hd
 
-from .._operands import Operand
+from .._operands import Operand, require_shape
 from .._tiles import Tile, View
 
 #: The queries and the keys of a block. Every tile of the kernels divides it.
@@ -148,8 +148,7 @@ def block_mask(
     require_function(function, "function")
     tensors, x, y = read_tensors(tensors), Operand.of(q, "q"), Operand.of(k, "k")
     for t in (x, y):
-        if len(t.shape) != 4:
-            raise hd.LaunchError(f"{t} must be [batch, heads, sequence, size]")
+        require_shape(t, ("batch", "heads", "sequence", "size"))
         if t.shape[2] > 2**31 - BLOCK:
             raise hd.LaunchError(f"{t} is too long: its positions must fit an int32")
     extents = x.shape[0] if per_batch else None, x.shape[1] if per_head else None

@@ -11,8 +11,8 @@ from typing import Any
 
 import heddle as hd
 
-from .._attention.blocks import absorb, load_levels, scale_at, with_rest
-from .._tiles import Tile, View, lowest, wide
+from .._attention import softmax
+from .._tiles import Tile, View, wide
 from .block_masks import given, masker, positions, walk
 
 
@@ -46,12 +46,12 @@ def flex_outputs(
     m0: View, m1: View, m2: View, m3: View,
     s0: View, s1: View, s2: View, s3: View,
     out: View, levels: View, rests: View,
-    scale: float, exact_scale: float, factor: float,
+    scale: Tile, exact_scale: Tile, factor: float,
     MASK: hd.Const, SCORE: hd.Const, NEGATE: hd.Const, TILES: hd.Const,
 ) -> None:  # fmt: skip
     BM, BN, D, DV = TILES
     dtype = wide(q.dtype)
-    scales = scale.to(dtype), exact_scale.to(dtype)  # type: ignore[attr-defined]
+    scales = scale.to(dtype), exact_scale.to(dtype) if SCORE is None else None
     sees = masker(MASK, given(m0, m1, m2, m3), q.shape[2], k.shape[2])
     score = rescorer(SCORE, given(s0, s1, s2, s3), factor, NEGATE)
 
@@ -67,25 +67,16 @@ def flex_outputs(
         if masked:
             scores = hd.where(sees(*place), scores, -math.inf)
         values = v[batch, key_head].load((n, 0), (BN, DV))
-        return absorb(state, scores, values, scales, SCORE is not None, lambda p: p)
+        top, total, p, decay = softmax.weigh(state[0], state[1], scores, scales)
+        return top, total, hd.dot(p.to(v.dtype), values, state[2] * decay)
 
-    top = hd.full((BM, 1), lowest(dtype), dtype)
-    state = top, hd.zeros((BM, 1), dtype), hd.zeros((BM, DV), dtype)
+    state = softmax.start(BM, DV, dtype)
     full, steps, start = walk(lists, batch, head, m, BN)
     for i in range(full):
         state = add(state, start(i), masked=False)
     for i in range(full, steps):
         state = add(state, start(i), masked=True)
-
-    top, total, acc = state
-    out[batch, head].store((m, 0), hd.where(total == 0, 0, acc * (1 / total)))
-    if rests is not None:
-        level, rest = with_rest(top, hd.log(total))
-        levels[batch, head].store(m, level.reshape(BM))
-        rests[batch, head].store(m, rest.reshape(BM))
-    elif levels is not None:
-        level = (top + hd.log2(total)) * (1 / scale_at(top, scales))
-        levels[batch, head].store(m, level.reshape(BM))
+    softmax.finish(state, scales, (out, levels, rests), batch, head, m)
 
 
 @hd.kernel
@@ -113,7 +104,7 @@ def flex_key_gradients(
         queries = q[batch, head].load((m, 0), (BM, D))
         do = dout[batch, head].load((m, 0), (BM, DV))
 
-        level, rest = load_levels(levels, rests, batch, head, m, BM, hides=True)
+        level, rest = softmax.load_levels(levels, rests, batch, head, m, BM, hides=True)
         p, slope = score(hd.dot(keys, queries.T), place, dk is not None or dq is not None)
         p = hd.exp2((p - level if rest is None else p - level - rest) * scale)
         if masked:
@@ -158,7 +149,7 @@ def flex_query_gradients(
     m, head, batch = (hd.grid_size(0) - 1 - hd.block_id(0)) * BM, hd.block_id(1), hd.block_id(2)
     key_head = head // (q.shape[1] // k.shape[1])
     queries, do = q[batch, head].load((m, 0), (BM, D)), dout[batch, head].load((m, 0), (BM, DV))
-    level, rest = load_levels(levels, rests, batch, head, m, BM, hides=True)
+    level, rest = softmax.load_levels(levels, rests, batch, head, m, BM, hides=True)
     level, delta = level[:, None], deltas[batch, head].load(m, BM)[:, None]
 
     def add(sums: Tile, n: Tile, masked: bool) -> Tile:

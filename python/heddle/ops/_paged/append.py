@@ -6,10 +6,10 @@ from typing import Any
 
 import heddle as hd
 
-from ...quantization._quantize import SCALE_TYPES, code_range, divided, rounded_up
+from ...quantization._quantize import code_range, divided, rounded_up, scale_type
 from ...quantization._quantized import code_type, group_size
 from .._attention.arrays import check_head_size
-from .._operands import Operand
+from .._operands import Operand, require_shape
 from .._tiles import Tile, View, power_of_two
 from .pages import (
     Batch,
@@ -92,8 +92,7 @@ def append_pages(
     new, stores = (Operand.of_floats(k, "k"), Operand.of_floats(v, "v")), read_stores(keys, values)
     tokens, (_, heads, page, _) = new[0].shape[0], keys.shape
     for x, store in zip(new, stores, strict=True):
-        if x.shape != (shape := (tokens, heads, store.codes.shape[3])):
-            raise hd.LaunchError(f"{x} must have shape {shape} to suit 'k' and the cache")
+        require_shape(x, (tokens, heads, store.codes.shape[3]), "'k' and the cache")
         check_head_size(x, x.shape[2])
     batch = Batch.of(table, lengths, starts, new[0])
     rows = min(power_of_two(int(heads), 1), 8)
@@ -127,9 +126,7 @@ def empty_pages(
             raise hd.LaunchError(f"'group' is for types of 8 bits or fewer, not {element}")
         pages: Any = hd.empty(shape, element, device)
     else:
-        if (kind := hd.dtype(scale_dtype)) not in SCALE_TYPES:
-            names = ", ".join(map(str, SCALE_TYPES))
-            raise hd.LaunchError(f"'scale_dtype' must be one of {names}, not {kind}")
+        kind = scale_type(scale_dtype)
         codes = hd.empty(shape, code_type(element, "dtype"), device, packed=element.bits < 8)
         size = group_size(group, codes.shape[-1])
         groups = (*codes.shape[:-1], hd.cdiv(codes.shape[-1], size))

@@ -9,9 +9,8 @@ import heddle as hd
 
 from .._attention.arrays import check_head_size
 from .._attention.tiles import Outline, forward_tiling
-from .._operands import Operand, expected, finite_number
-from .._products.quantized_linear import scheduled
-from .._tiles import power_of_two, wide
+from .._operands import Operand, expected, finite_number, require_shape
+from .._tiles import power_of_two, scheduled, wide
 from . import kernels
 from .kernels import LEAST_SHARE, Tiles
 from .pages import Batch, Store, read_stores, refuse_gradients
@@ -109,8 +108,7 @@ def paged_attention(
     """
     refuse_gradients(q=q, keys=keys, values=values)
     queries, stores = Operand.of_floats(q, "q"), read_stores(keys, values)
-    if len(queries.shape) != 3:
-        raise hd.LaunchError(f"{queries} must be [tokens, heads, size]")
+    require_shape(queries, ("tokens", "heads", "size"))
     _, heads, _, size = shape = tuple(keys.shape)
     if queries.shape[2] != size or queries.shape[1] % heads != 0:
         raise hd.LaunchError(

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import heddle as hd
 
+from .._attention import softmax
 from .._attention.blocks import below
-from .._tiles import Tile, View, lowest, wide
+from .._tiles import Tile, View, wide
 from .pages import check_page, extent_of, integer, load_rows, sequence_of
 
 # Fewer keys than this are not worth a block of their own.
@@ -67,17 +68,13 @@ def attend(
         if masked:
             seen = hd.minimum(position + 1 + hd.arange(rows) // T.heads, last)
             scores = hd.where(below(seen - n, T.step), scores, -math.inf)
-        new_top = hd.maximum(top, hd.max(scores, axis=1, keepdims=True))
-        weights, decay = hd.exp2(scores - new_top), hd.exp2(top - new_top)
-        total = total * decay + (weights if T.flip else hd.sum(weights, axis=1, keepdims=True))
+        top, total, weights, decay = softmax.weigh(top, total, scores, (1.0, None))
         # A weight of zero would not stop a NaN in the unused rest of a page.
         v = load_rows(values, at, last - n if masked else None, T.step, T.values, q.dtype)
-        return new_top, total, dot(weights.to(q.dtype), v, acc * decay)
+        return top, total, dot(weights.to(q.dtype), v, acc * decay)
 
-    top = hd.full((rows, 1), lowest(dtype), dtype)
     # Flipped, a query's keys lie across the warps, so their sums stay apart until the end.
-    total = hd.zeros((rows, T.step if T.flip else 1), dtype)
-    state = top, total, hd.zeros((rows, T.values[0]), dtype)
+    state = softmax.start(rows, T.values[0], dtype, T.step if T.flip else 1)
     unmasked = max(min(position + 1, last) // T.step * T.step, first)
     for n in range(first, unmasked, T.step):
         state = absorb(state, n, False)
@@ -86,7 +83,7 @@ def attend(
 
     top, total, acc = state
     total = hd.sum(total, axis=1, keepdims=True)
-    out, level = hd.where(total == 0, 0, acc * (1 / total)), top + hd.log2(total)
+    out, level = softmax.average(acc, total), top + hd.log2(total)
     return out.reshape(T.tokens, T.heads, -1), level.reshape(T.tokens, T.heads)
 
 
@@ -157,10 +154,8 @@ def paged_merge(
     used = hd.cdiv(length, share_of(length, levels.shape[1], T.step))
     for i in range(hd.where(count <= T.tokens, count, 0)):
         level = levels[s, :used, i, head].load(0, PARTS, fill=-math.inf)
-        weights = hd.exp2(level - hd.maximum(hd.max(level), lowest(level.dtype)))
         results = parts[s, :used, i, head].load((0, 0), (PARTS, T.values[0]))
-        merged, total = hd.sum(results * weights[:, None], axis=0), hd.sum(weights)
-        out[start + i, head].store(0, hd.where(total == 0, 0, merged * (1 / total)))
+        out[start + i, head].store(0, softmax.merge(results, level, None, 1.0)[0])
 
 
 @hd.kernel

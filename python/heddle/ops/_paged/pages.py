@@ -7,16 +7,15 @@ if it is quantized. Position `n` of sequence `s` is row `n % page size` of the p
 
 from __future__ import annotations
 
-import operator
 import sys
 from typing import Any, NamedTuple
 
 import heddle as hd
 
 from ..._frameworks import is_torch
-from .._operands import Operand, integers
-from .._products.quantized_tiles import by_runs
-from .._tiles import Tile, View, power_of_two, wide
+from .._operands import Operand, integers, require_shape
+from .._products.quantized_tiles import decoded
+from .._tiles import Tile, View, power_of_two
 
 
 class Store(NamedTuple):
@@ -79,11 +78,9 @@ class Batch(NamedTuple):
     @staticmethod
     def of(table: Any, lengths: Any, starts: Any, tokens: Operand) -> Batch:
         pages, counts = integers(table, "table", tokens), integers(lengths, "lengths", tokens)
-        if len(pages.shape) != 2:
-            raise hd.LaunchError(f"{pages} must be [sequences, pages]")
+        require_shape(pages, ("sequences", "pages"))
         count = pages.shape[0]
-        if counts.shape != (count,):
-            raise hd.LaunchError(f"{counts} must have shape {(count,)} to suit {pages}")
+        require_shape(counts, (count,), pages)
         if starts is None:
             if tokens.shape[0] != count:
                 raise hd.LaunchError(
@@ -91,8 +88,7 @@ class Batch(NamedTuple):
                 )
             return Batch(pages.array, counts.array, None)
         offsets = integers(starts, "starts", tokens)
-        if offsets.shape != (count + 1,):
-            raise hd.LaunchError(f"{offsets} must have shape {(count + 1,)} to suit {pages}")
+        require_shape(offsets, (count + 1,), pages)
         if count == 0 and tokens.shape[0] != 0:
             raise hd.LaunchError(f"{tokens} has tokens, but {pages} has no sequence")
         return Batch(pages.array, counts.array, offsets.array)
@@ -160,10 +156,7 @@ def load_rows(
         return t.load((row, 0), (rows, columns))
 
     codes, scales, zeros = store
-    x = load(codes, tile[0]).to(dtype)
-    if zeros is not None:
-        x = by_runs(operator.sub, x, load(zeros, tile[1]).to(dtype))
-    if scales is not None:
-        scale = load(scales, tile[1])
-        x = by_runs(operator.mul, x, scale if scale.dtype is dtype else scale.to(wide(dtype)))
-    return x.to(dtype)
+    x = load(codes, tile[0])
+    if scales is None:
+        return x.to(dtype)
+    return decoded(x, scales, zeros, lambda t: load(t, tile[1]), dtype)

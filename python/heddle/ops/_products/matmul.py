@@ -8,19 +8,11 @@ from typing import Any
 import heddle as hd
 
 from .._chips import Chip
-from .._operands import (
-    Operand,
-    array,
-    as_rows,
-    broadcast_shapes,
-    merge_leading,
-    require_same_dtype,
-    saved,
-    wanted,
-    with_unit_stride,
-)
+from .._gradients import cotangent, saved, wanted
+from .._operands import Operand, array, broadcast_shapes, flat, merge_leading, require_same_dtype
 from .._sums import add_rows, broadcast_axes, sum_like
-from .._tiles import Tile, View, matrix, wide
+from .._tiles import View, matrix, wide
+from .parts import biased, own_part, partial_sums
 from .quantized_linear import (
     quantized_backward,
     quantized_forward,
@@ -29,31 +21,13 @@ from .quantized_linear import (
 )
 
 
-def share(a: View, b: View, out: View, batch: Tile, BK: int) -> tuple[View, View, View, Tile, Any]:
-    """A block's matrices, its part and its steps along K.
-
-    If `out` has one more axis than `a`, K is split into that many parts, which are added later.
-    """
-    part, steps = 0, range(0, a.shape[-1], BK)
-    if out.ndim > a.ndim:
-        batch, part = batch // len(out), batch % len(out)
-        span = hd.cdiv(a.shape[-1], BK * len(out)) * BK
-        out, steps = out[part], range(part * span, min((part + 1) * span, a.shape[-1]), BK)
-    return matrix(a, batch), matrix(b, batch), matrix(out, batch), part, steps
-
-
-def biased(sums: Tile, bias: View, n: Tile, part: Tile) -> Tile:
-    if bias is None:
-        return sums
-    return sums + hd.where(part == 0, bias.load(n, sums.shape[-1]).to(sums.dtype), 0)
-
-
 @hd.kernel
 def matmul_tiles(
     a: View, b: View, bias: View, out: View, BM: hd.Const, BN: hd.Const, BK: hd.Const
 ) -> None:
     m, n = hd.block_id(0) * BM, hd.block_id(1) * BN
-    a, b, out, part, steps = share(a, b, out, hd.block_id(2), BK)
+    batch, out, part, steps = own_part(a, out, BK)
+    a, b = matrix(a, batch), matrix(b, batch)
     acc = hd.zeros((BM, BN), wide(a.dtype))
     for k in steps:
         acc = hd.dot(a.load((m, k), (BM, BK)), b.load((k, n), (BK, BN)), acc)
@@ -66,7 +40,8 @@ def matmul_row(
 ) -> None:
     """One row times a matrix, which is read once. Tiles lie as the matrix does in memory."""
     n = hd.block_id(1) * BN
-    a, b, out, part, steps = share(a, b, out, hd.block_id(2), BK)
+    batch, out, part, steps = own_part(a, out, BK)
+    a, b = matrix(a, batch), matrix(b, batch)
     acc = hd.zeros((BN, BK) if K_LAST else (BK, BN), wide(a.dtype))
     for k in steps:
         x = a[0].load(k, BK).to(acc.dtype)
@@ -137,14 +112,10 @@ def _launch(a: Operand, b: Operand, bias: Operand | None, out: Operand) -> None:
         (bm, bn, bk), parts = _cpu_tiles(out, k_last), 1
     else:
         tiles = bm, bn, bk = _gpu_tiles(out, k_last, chip, a.has_vectors and b.has_vectors)
-        # A skinny product has too few tiles to fill a GPU, so K is split too.
         room = chip.processors * (4 if rows == 1 else 1)
         parts = max(min(room // _count_blocks(out, tiles), a.shape[-1] // 512), 1)
-    sums = out
-    if parts > 1:
-        sums = out.new((parts, out.size), wide(out.dtype))
-        sums = sums.view((parts, *out.shape), (out.size, *out.strides))
 
+    sums = partial_sums(out, parts)
     grid = hd.cdiv(rows, bm), hd.cdiv(columns, bn), math.prod(batch) * parts
     if rows == 1:
         matmul_row[grid](a.array, b.array, array(bias), sums.array, bn, bk, k_last)
@@ -260,7 +231,7 @@ def _matmul_backward(inputs: Any, dout: Any) -> Any:
         right, dout = b[:, None], dout[..., None]
     if a.ndim == 1:
         left, dout = a[None], dout[..., None, :]
-    dout = with_unit_stride(dout)
+    dout = cotangent(dout).base
     return (
         _contract(dout, right.mT, left.shape).view(a.shape) if wanted(a) else None,
         _contract(left.mT, dout, right.shape).view(b.shape) if wanted(b) else None,
@@ -277,8 +248,8 @@ def _linear_backward(inputs: Any, dout: Any) -> Any:
     if isinstance(inputs[1], hd.Quantized):
         return quantized_backward(inputs, dout)
     x, w, bias = inputs
-    rows, weights = as_rows(x).array, as_rows(w).array
-    g = with_unit_stride(dout.reshape(rows.shape[0], weights.shape[0]))
+    rows, weights = flat(Operand.of(x, "x")), flat(Operand.of(w, "w"))
+    g = cotangent(dout.reshape(rows.shape[0], weights.shape[0])).base
     return (
         matmul(g, weights).view(x.shape) if wanted(x) else None,
         matmul(g.mT, rows).view(w.shape) if wanted(w) else None,

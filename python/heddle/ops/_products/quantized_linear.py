@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
@@ -10,19 +9,11 @@ import heddle as hd
 
 from ... import _tracing
 from .._chips import Chip
-from .._operands import (
-    Operand,
-    Shape,
-    array,
-    as_rows,
-    expected,
-    merge_leading,
-    saved,
-    wanted,
-    with_unit_stride,
-)
+from .._gradients import cotangent, saved, wanted, watched
+from .._operands import Operand, Shape, array, expected, flat, merge_leading, require_shape
 from .._sums import add_rows, sum_like
-from .._tiles import View, matrix, wide
+from .._tiles import View, matrix, scheduled, wide
+from .parts import biased, own_part, partial_sums
 from .quantized_tiles import (
     STEP,
     Fields,
@@ -49,14 +40,9 @@ def quantized_tiles(
     BN: hd.Const,
     DTYPE: hd.Const,
 ) -> None:
-    """If `out` has one more axis than `x`, K is split into that many parts, to be added later."""
-    m, n, batch = hd.block_id(0) * BM, hd.block_id(1) * BN, hd.block_id(2)
-    part, steps = 0, range(0, x.shape[-1], STEP)
-    if out.ndim > x.ndim:
-        batch, part = batch // len(out), batch % len(out)
-        span = hd.cdiv(x.shape[-1], STEP * len(out)) * STEP
-        out, steps = out[part], range(part * span, min((part + 1) * span, x.shape[-1]), STEP)
-    x, out = matrix(x, batch), matrix(out, batch)
+    m, n = hd.block_id(0) * BM, hd.block_id(1) * BN
+    batch, out, part, steps = own_part(x, out, STEP)
+    x = matrix(x, batch)
 
     # One token without a matrix instruction keeps a sum for each column until the end.
     acc = hd.zeros((BN, STEP) if BM == 1 else (BM, BN), wide(DTYPE))
@@ -66,9 +52,7 @@ def quantized_tiles(
         acc = acc + w * a if BM == 1 else hd.dot(a, w.T, acc)
     if BM == 1:
         acc = hd.sum(acc, axis=1)[None, :]
-    if bias is not None:
-        acc += hd.where(part == 0, bias.load(n, BN).to(acc.dtype), 0)
-    out.store((m, n), acc)
+    out.store((m, n), biased(acc, bias, n, part))
 
 
 @hd.kernel
@@ -98,16 +82,10 @@ def permute_columns(x: View, channels: View, out: View, BM: hd.Const) -> None:
     matrix(out, batch).store((m, k), load_columns(matrix(x, batch), channels, m, k, BM))
 
 
-@functools.cache
-def scheduled(kernel: hd.Kernel, warps: int | None, stages: int | None) -> hd.Kernel:
-    options: dict[str, Any] = {"warps": warps, "stages": stages}
-    return kernel.options(**{name: value for name, value in options.items() if value})
-
-
 def parts_of_depth(
     chip: Chip | None, tiling: Tiling, shape: Shape, depth: int, dtype: hd.DType, spare: int
 ) -> int:
-    """Few tokens give too few blocks to fill a GPU, so K is split too, within `spare` bytes."""
+    """Into how many parts K is split, if their sums may take `spare` bytes."""
     if not chip or not spare or 0 in shape:
         return 1
     *batch, tokens, rows = shape
@@ -123,10 +101,8 @@ def _multiply(
     """`out` views contiguous memory. Its partial sums may take `spare` bytes."""
     *batch, tokens, rows = out.shape
     grid = hd.cdiv(tokens, tiling.tokens), hd.cdiv(rows, tiling.rows), math.prod(batch)
-    sums, parts = out, parts_of_depth(out.chip, tiling, out.shape, x.shape[-1], out.dtype, spare)
-    if parts > 1:
-        sums = out.new((parts, out.size), wide(out.dtype))
-        sums = sums.view((parts, *out.shape), (out.size, *out.strides))
+    parts = parts_of_depth(out.chip, tiling, out.shape, x.shape[-1], out.dtype, spare)
+    sums = partial_sums(out, parts)
     scheduled(quantized_tiles, tiling.warps, tiling.stages)[*grid[:2], grid[2] * parts](
         *w, x.array, array(bias), sums.array, *tiling[:3]
     )
@@ -162,10 +138,7 @@ def _launch(x: Operand, w: hd.Quantized, bias: Operand | None, out: Operand) -> 
 
 def _operands(x: Any, w: hd.Quantized, bias: Any) -> tuple[Operand, Operand | None]:
     rows = Operand.of_floats(x, "x")
-    if len(w.shape) != 2 or w.shape[1] != rows.shape[-1]:
-        raise hd.LaunchError(
-            f"'w' of shape {w.shape} must be [out, {rows.shape[-1]}] to suit {rows}"
-        )
+    require_shape(w, ("out", rows.shape[-1]), rows, name="w")
     offsets = None
     if bias is not None:
         offsets = Operand.of_floats(bias, "bias", rank=0).broadcast(w.shape[:1])
@@ -185,7 +158,7 @@ def quantized_linear(x: Any, w: hd.Quantized, bias: Any) -> Any:
 def quantized_forward(x: Any, w: hd.Quantized, bias: Any) -> Any:
     """The residuals. `x` itself is not needed, but autograd should watch the weight's tensors."""
     x, bias = saved(x=x, bias=bias)
-    return x.shape if wanted(x) else None, w, bias, (w.codes, w.scales, w.zeros, w.channels)
+    return x.shape if wanted(x) else None, w, bias, watched(w)
 
 
 def _input_gradient(g: Any, w: hd.Quantized) -> Any:
@@ -200,7 +173,7 @@ def _input_gradient(g: Any, w: hd.Quantized) -> Any:
 
 def quantized_backward(residuals: Any, dout: Any) -> Any:
     shape, w, bias, _ = residuals
-    g = with_unit_stride(as_rows(dout).array)
+    g = cotangent(flat(Operand.of(dout, "gradient"))).base
     dx = None if shape is None else _input_gradient(g, w).view(shape)
     return dx, None, sum_like(g, bias) if wanted(bias) else None
 

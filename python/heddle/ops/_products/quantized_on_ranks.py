@@ -16,13 +16,8 @@ from ..._graph.ir.sizes import Extent, cdiv
 from ..._graph.tracing.packed import Packing
 from ...quantization._sharding import Runs
 from .._chips import chip_of
-from .._tiles import wide
-from .quantized_linear import (
-    parts_of_depth,
-    quantized_input_gradient,
-    quantized_tiles,
-    scheduled,
-)
+from .._tiles import scheduled, wide
+from .quantized_linear import parts_of_depth, quantized_input_gradient, quantized_tiles
 from .quantized_tiles import STEP, Fields, backward_tiling, forward_tiling
 
 

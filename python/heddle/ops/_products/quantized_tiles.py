@@ -71,19 +71,17 @@ def weights(
     """A tile of the dense weight, `STEP` columns wide."""
     # Any finite fill will do, and the one whose bits are zero costs nothing.
     w = codes.load(at, (rows, STEP), fill=-1.0 if codes.dtype is hd.nf4 else 0)
-    return decoded(w, scales, zeros, group, at, dtype)
+    return decoded(w, scales, zeros, lambda t: of_groups(t, *at, rows, group), dtype)
 
 
-def decoded(
-    codes: Tile, scales: View, zeros: View, group: int | None, at: Origin, dtype: hd.DType
-) -> Tile:
-    """The weights that a tile of codes stands for, if it lies at `at`."""
-    w, rows = codes.to(dtype), len(codes)
+def decoded(codes: Tile, scales: View, zeros: View, load: Any, dtype: hd.DType) -> Tile:
+    """The weights that a tile of codes stands for. `load` reads its part of the scales or zeros."""
+    w = codes.to(dtype)
     if zeros is not None:
-        zero = of_groups(zeros, *at, rows, group)
+        zero = load(zeros)
         is_exact = zero.dtype is dtype or (zero.dtype.bits <= 8 and zero.dtype.kind != "float")
         w = by_runs(operator.sub, w, zero.to(dtype if is_exact else wide(dtype)))
-    scale = of_groups(scales, *at, rows, group)
+    scale = load(scales)
     scale = scale if scale.dtype is dtype else scale.to(wide(dtype))
     return by_runs(operator.mul, w, scale).to(dtype)
 

@@ -15,8 +15,8 @@ from ..._frameworks import is_torch
 from .._chips import Chip
 from .._operands import Operand, Shape, array, expected, finite_number
 from .._sums import add_rows
-from .._tiles import Tile, View, power_of_two, with_warps
-from .matmul import biased, share
+from .._tiles import Tile, View, power_of_two, scheduled
+from .parts import biased, own_part
 
 # The rows and the stretch of K that share a scale. Both are powers of two.
 Block = tuple[int, int]
@@ -82,7 +82,7 @@ def scaled_tiles(
     """`b` and its scales are [N, K]. An `out` of integers gets the bare sums."""
     BM, BN, BK = TILE
     m, n, scales = hd.block_id(0) * BM, hd.block_id(1) * BN, (a_scales, b_scales)
-    a, b, out, part, steps = share(a, b, out, hd.block_id(2), BK)
+    _, out, part, steps = own_part(a, out, BK)
     is_stepwise = min(BLOCKS[0][1], BLOCKS[1][1]) < WHOLE
     # The exponents of MX formats span all of float32's, so each step must apply every scale.
     is_wide = is_stepwise and any(s is not None and s.dtype is hd.float8_e8m0fnu for s in scales)
@@ -283,7 +283,6 @@ def _launch(a: Factor, b: Factor, bias: Operand | None, out: Operand, sizes: Sha
     # A step's own sums take registers, and so does decoding.
     bits = a.codes.dtype.bits if is_native else 16
     bm, bn, bk = _choose_tile(chip, rows, columns, bits, is_stepwise or not is_native)
-    # A skinny product has too few tiles to fill a GPU, so K is split too.
     tiles = hd.cdiv(rows, bm) * hd.cdiv(columns, bn)
     parts = max(min(chip.processors // tiles, depth // 1024), 1) if chip else 1
     if is_exact:
@@ -296,7 +295,7 @@ def _launch(a: Factor, b: Factor, bias: Operand | None, out: Operand, sizes: Sha
     root = 2.0 ** (math.frexp(a.number * b.number)[1] // 2)
     terms = array(a.scales), array(b.scales), root, a.number * b.number / root, array(bias)
     blocks = a.block, b.block
-    with_warps(scaled_tiles, 8 if chip and is_stepwise and bm >= 128 else None)[*grid, parts](
+    scheduled(scaled_tiles, 8 if chip and is_stepwise and bm >= 128 else None)[*grid, parts](
         a.array, b.array, *terms, sums.array, blocks, (bm, bn, min(bk, group))
     )
     if parts > 1 and is_exact:

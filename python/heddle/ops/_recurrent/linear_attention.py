@@ -6,8 +6,8 @@ from typing import Any
 
 import heddle as hd
 
-from .._gradients import cotangent, define_rules, is_wanted, kept, require_shape
-from .._operands import Operand, array, finite_number, require_same_dtype
+from .._gradients import cotangent, define_rules, saved, wanted
+from .._operands import Operand, array, finite_number, require_same_dtype, require_shape
 from .._tiles import power_of_two, wide
 from .chunk_kernels import chunk_gradients, chunk_outputs, chunk_states
 
@@ -20,13 +20,13 @@ class _Call:
         self.q, self.k, self.v, self.g = (Operand.of_floats(t, name) for name, t in named.items())
         self.state = None if state is None else Operand.of_floats(state, "state")
         require_same_dtype(self.q, self.k, self.v)
-        if len(shape := self.q.shape) != 4:
-            raise hd.LaunchError(f"{self.q} must be [batch, heads, sequence, size]")
+        require_shape(self.q, ("batch", "heads", "sequence", "size"))
+        shape = self.q.shape
         for t, needed in (self.k, shape), (self.g, shape), (self.v, (*shape[:3], "size")):
-            require_shape(t, t.name, needed, self.q)
+            require_shape(t, needed, self.q)
         self.sizes = int(shape[3]), int(self.v.shape[3])
         if self.state is not None:
-            require_shape(self.state, "state", (*shape[:2], *self.sizes), f"{self.q} and {self.v}")
+            require_shape(self.state, (*shape[:2], *self.sizes), f"{self.q} and {self.v}")
         self.scale = max(self.sizes[0], 1) ** -0.5 if scale is None else scale
         # The work within a chunk grows with its square, which only tensor cores make up for.
         self.chunk = 64 if self.q.dtype.bits == 16 and not self.q.on_cpu else 16
@@ -75,7 +75,7 @@ def _gated_linear_attention(q: Any, k: Any, v: Any, g: Any, state: Any, scale: A
 
 
 def _forward(q: Any, k: Any, v: Any, g: Any, state: Any, scale: Any) -> Any:
-    inputs = kept(q=q, k=k, v=v, gates=g, state=state)[:5]
+    inputs = saved(q=q, k=k, v=v, gates=g, state=state)
     return _gated_linear_attention._function(*inputs, scale), inputs
 
 
@@ -85,11 +85,11 @@ def _backward(scale: float | None, inputs: Any, cotangents: Any) -> Any:
     dout, dlast = map(cotangent, cotangents)
     dstates, dfirst = x.states(x.q, dout, dlast, (x.state or dlast).dtype, backward=True)
     dq = dk = dg = None
-    if any(map(is_wanted, (q, k, g))):
+    if any(map(wanted, (q, k, g))):
         # The states outweigh the inputs, so they are computed again, and not kept.
         states, _ = x.states(x.k, x.v, x.state, dlast.dtype, backward=False)
         dq, dk, dg = x.gradients(dout, states, dstates)
-    dv = x.outputs(dout, dstates, backward=True).base if is_wanted(v) else None
+    dv = x.outputs(dout, dstates, backward=True).base if wanted(v) else None
     return dq, dk, dv, dg, None if state is None else dfirst.base
 
 

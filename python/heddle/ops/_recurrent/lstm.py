@@ -6,8 +6,8 @@ from typing import Any
 
 import heddle as hd
 
-from .._gradients import define_rules, is_wanted, kept, require_shape
-from .._operands import Operand, array, expected, require_same_dtype
+from .._gradients import define_rules, saved, wanted
+from .._operands import Operand, array, expected, require_same_dtype, require_shape
 from .._products.matmul import matmul
 from .._sums import add_rows
 from .._tiles import Tile, View, row_tile, wide
@@ -73,14 +73,13 @@ def _operands(*arguments: Any) -> list[Any]:
     x, h, c, w_input, w_hidden = map(Operand.of_floats, arguments, names)
     bias = None if arguments[5] is None else Operand.of_floats(arguments[5], "bias")
     require_same_dtype(x, h, w_input, w_hidden)
-    if len(x.shape) != 2:
-        raise hd.LaunchError(f"{x} must be [batch, in]")
-    require_shape(h, "h", (x.shape[0], "hidden"), x)
-    require_shape(c, "c", h.shape, h)
+    require_shape(x, ("batch", "in"))
+    require_shape(h, (x.shape[0], "hidden"), x)
+    require_shape(c, h.shape, h)
     units = h.shape[1]
 
     def by_gate(t: Operand, *rest: int) -> Operand:
-        require_shape(t, t.name, (4 * units, *rest), f"{x} and {h}")
+        require_shape(t, (4 * units, *rest), f"{x} and {h}")
         return t.view((4, units, *rest), (units * t.strides[0], *t.strides))
 
     return [x, h, c, by_gate(w_input, x.shape[1]), by_gate(w_hidden, units), bias and by_gate(bias)]
@@ -102,7 +101,7 @@ def _lstm_cell(x: Any, h: Any, c: Any, w_input: Any, w_hidden: Any, bias: Any) -
 
 
 def _forward(x: Any, h: Any, c: Any, w_input: Any, w_hidden: Any, bias: Any) -> Any:
-    inputs = kept(x=x, h=h, c=c, w_input=w_input, w_hidden=w_hidden, bias=bias)[:6]
+    inputs = saved(x=x, h=h, c=c, w_input=w_input, w_hidden=w_hidden, bias=bias)
     state, sums = _step(*inputs, keeps_sums=True)
     return state, (inputs, sums)
 
@@ -116,11 +115,11 @@ def _backward(residuals: Any, cotangents: Any) -> Any:
     lstm_gradients[grid](sums, c, *cotangents, by_gate.array, dc.array, tile)
 
     dbias, d = None, dsums.base
-    if is_wanted(bias):
+    if wanted(bias):
         dbias = Operand.of(bias, "bias").new(bias.shape)
         add_rows(dsums, dbias)
-    dx, dh = (matmul(d, w) if is_wanted(t) else None for t, w in ((x, w_input), (h, w_hidden)))
-    dws = (matmul(d.T, t) if is_wanted(w) else None for t, w in ((x, w_input), (h, w_hidden)))
+    dx, dh = (matmul(d, w) if wanted(t) else None for t, w in ((x, w_input), (h, w_hidden)))
+    dws = (matmul(d.T, t) if wanted(w) else None for t, w in ((x, w_input), (h, w_hidden)))
     return dx, dh, dc.base, *dws, dbias and dbias.base
 
 

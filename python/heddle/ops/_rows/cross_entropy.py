@@ -13,19 +13,28 @@ from typing import Any, Literal, NamedTuple
 import heddle as hd
 
 from ..._tracing import recompute
+from .._gradients import saved, snapshot, wanted
 from .._operands import (
     Operand,
     array,
     finite_number,
     integers,
     merge_leading,
-    row_grid,
-    saved,
-    snapshot,
-    wanted,
+    require_shape,
 )
-from .._tiles import Tile, View, matrix, row_tile, wide
-from .sweeps import inside, max_and_total, over_rows, pieces, reader, row_sum, row_tiling
+from .._tiles import Tile, View, matrix, wide
+from .sweeps import (
+    inside,
+    max_and_total,
+    over_rows,
+    own_tile,
+    per_column,
+    pieces,
+    reader,
+    row_sum,
+    row_tiling,
+    tile_grid,
+)
 
 # The columns of `stats`. MASS is the sum of the row's target, and COUNT its share of a mean.
 TOP, LOG_TOTAL, MASS, COUNT, LOSS = range(5)
@@ -119,7 +128,7 @@ def cross_entropy_gradients(
     SPREAD: hd.Const,
     TILE: hd.Const,
 ) -> None:
-    at, batch = (hd.block_id(1) * TILE[0], hd.block_id(0) * TILE[1]), hd.block_id(2)
+    at, batch = own_tile(TILE)
     x, stats, dtype, one = matrix(x, batch), matrix(stats, batch), stats.dtype, (TILE[0], 1)
     top, log_total, mass, count = [stats.load((at[0], i), one) for i in hd.unroll(LOSS)]
     g = matrix(dloss, batch).load((at[0], 0), one).to(dtype)
@@ -152,19 +161,13 @@ class Options(NamedTuple):
 def _operands(logits: Any, labels: Any, weight: Any) -> tuple[Operand, Any, Any, Any]:
     """The logits, the labels as a column or else the probabilities, and the weights."""
     x = Operand.of_floats(logits, "logits")
-    if weight is not None:
-        weight = Operand.of_floats(weight, "weight")
-        if weight.shape != x.shape[-1:]:
-            raise hd.LaunchError(f"{weight} must have shape {x.shape[-1:]} to suit {x}")
+    weight = per_column(weight, "weight", x)
     if hasattr(labels, "__dlpack__"):
         soft = Operand.of(labels, "labels", rank=0)
         if soft.dtype.kind == "float" and soft.shape == x.shape:
             return x, None, soft, array(weight)
     column = integers(labels, "labels", x)
-    if column.shape != x.shape[:-1]:
-        raise hd.LaunchError(
-            f"{column} must have shape {x.shape[:-1]} to suit {x}, whose classes are the last axis"
-        )
+    require_shape(column, x.shape[:-1], f"{x}, whose classes are the last axis")
     return x, column.with_axis(len(column.shape)), None, array(weight)
 
 
@@ -211,10 +214,9 @@ def _backward(options: Options, residuals: Any, dloss: Any) -> Any:
     if x.size:
         g = Operand.of(dloss.expand(x.shape[:-1])[..., None], "dloss")
         merged = _merged(x, column, soft, Operand.of(stats, "stats"), g, dx, dsoft)
-        arrays, shape = list(map(array, merged)), merged[0].shape
-        tile = row_tile(shape[-1], 2048)
+        arrays, (grid, tile) = list(map(array, merged)), tile_grid(merged[0].shape)
         settings = options.ignored, options.smoothing, bool(soft or options.smoothing)
-        cross_entropy_gradients[hd.cdiv(shape[-1], tile[1]), *row_grid(shape, tile[0])](
+        cross_entropy_gradients[grid](
             *arrays[:3], weight, *arrays[3:5], divisor, *arrays[5:], *settings, tile
         )
     return dx.base, dsoft and dsoft.base, None

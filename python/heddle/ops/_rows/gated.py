@@ -8,8 +8,10 @@ from typing import Any, Literal
 import heddle as hd
 
 from ..._tracing import recompute
-from .._operands import Operand, merge_leading, require_same_dtype, row_grid, saved
-from .._tiles import Tile, View, matrix, row_tile, wide
+from .._gradients import saved
+from .._operands import Operand, merge_leading, require_same_dtype
+from .._tiles import Tile, View, matrix, wide
+from .sweeps import own_tile, tile_grid
 
 # Each activation is `x * share(x)`. These return the share and its slope.
 
@@ -30,13 +32,9 @@ def gaussian_by_tanh(x: Tile) -> tuple[Tile, Tile]:
     return share, slope * (linear + 3 * cubic * x * x)
 
 
-def place(TILE: Any) -> tuple[Any, Tile]:
-    return (hd.block_id(1) * TILE[0], hd.block_id(0) * TILE[1]), hd.block_id(2)
-
-
 @hd.kernel
 def gate_values(gate: View, up: View, out: View, SHARE: hd.Const, TILE: hd.Const) -> None:
-    at, batch = place(TILE)
+    at, batch = own_tile(TILE)
     x, y = [matrix(t, batch).load(at, TILE).to(wide(t.dtype)) for t in (gate, up)]
     matrix(out, batch).store(at, x * SHARE(x)[0] * y)
 
@@ -45,7 +43,7 @@ def gate_values(gate: View, up: View, out: View, SHARE: hd.Const, TILE: hd.Const
 def gate_gradients(
     gate: View, up: View, dout: View, dgate: View, dup: View, SHARE: hd.Const, TILE: hd.Const
 ) -> None:
-    at, batch = place(TILE)
+    at, batch = own_tile(TILE)
     x, y, g = [matrix(t, batch).load(at, TILE).to(wide(t.dtype)) for t in (gate, up, dout)]
     share, slope = SHARE(x)
     matrix(dgate, batch).store(at, g * y * (share + x * slope))
@@ -55,9 +53,7 @@ def gate_gradients(
 def _launch(kernel: Any, share: Any, *operands: Operand) -> None:
     if operands[0].size:
         merged = merge_leading(operands, 1)
-        shape = merged[0].shape
-        tile = row_tile(shape[-1], 2048)
-        grid = hd.cdiv(shape[-1], tile[1]), *row_grid(shape, tile[0])
+        grid, tile = tile_grid(merged[0].shape)
         kernel[grid](*(x.array for x in merged), share, tile)
 
 

@@ -11,10 +11,19 @@ from typing import Any
 import heddle as hd
 
 from ..._tracing import recompute
-from .._operands import Operand, array, as_rows, finite_number, merge_leading, saved, wanted
+from .._gradients import saved, wanted
+from .._operands import Operand, array, finite_number, flat, merge_leading
 from .._sums import sum_like
 from .._tiles import Tile, View, matrix, wide
-from .sweeps import inside, over_rows, pieces, reader, row_sum, row_tiling
+from .sweeps import (
+    inside,
+    over_rows,
+    per_column,
+    pieces,
+    reader,
+    row_sum,
+    row_tiling,
+)
 
 
 def times(y: Tile, weight: View, column: Tile) -> Tile:
@@ -131,18 +140,9 @@ def norm_gradients(
         dbias[part].store(column, hd.sum(bias_sums, axis=0))
 
 
-def _per_column(value: Any, name: str, x: Operand) -> Operand | None:
-    if value is None:
-        return None
-    operand = Operand.of_floats(value, name)
-    if operand.shape != x.shape[-1:]:
-        raise hd.LaunchError(f"{operand} must have shape {x.shape[-1:]} to suit {x}")
-    return operand
-
-
 def _run(x: Any, weight: Any, bias: Any, eps: float, centered: bool, keep: bool) -> tuple[Any, Any]:
     values = Operand.of_floats(x, "x")
-    vectors = array(_per_column(weight, "weight", values)), array(_per_column(bias, "bias", values))
+    vectors = array(per_column(weight, "weight", values)), array(per_column(bias, "bias", values))
     result = values.new(values.shape)
     kept = [values.new((*values.shape[:-1], 3 if centered else 1), wide(values.dtype))] * keep
     if result.size:
@@ -165,9 +165,10 @@ def _forward(x: Any, weight: Any, bias: Any, eps: float, centered: bool) -> Any:
 
 def _backward(eps: float, centered: bool, residuals: Any, dy: Any) -> Any:
     x, weight, bias, stats = residuals
-    values = as_rows(x)
+    matrices = [flat(Operand.of(t, "x")) for t in (x, stats, dy)]
+    values = Operand.of(matrices[0], "x")
     rows, width = values.shape
-    given = values.array, weight, as_rows(stats).array, as_rows(dy).array
+    given = values.array, weight, *matrices[1:]
     dx = values.new(x.shape) if wanted(x) else None
 
     tiling, sums = row_tiling(values, most=8192), None
@@ -191,8 +192,8 @@ def _backward(eps: float, centered: bool, residuals: Any, dy: Any) -> Any:
 @recompute
 def _in_graph(x: Any, weight: Any, bias: Any, eps: float, centered: bool) -> Any:
     values = Operand.of_floats(x, "x")
-    _per_column(weight, "weight", values)
-    _per_column(bias, "bias", values)
+    per_column(weight, "weight", values)
+    per_column(bias, "bias", values)
     y = x.to(wide(x.dtype))
     if centered:
         y = y - hd.mean(y.detach(), -1, keepdims=True)

@@ -6,7 +6,8 @@ from typing import Any
 
 import heddle as hd
 
-from .._operands import Operand, merge_leading, row_grid, saved, wanted
+from .._gradients import saved, wanted
+from .._operands import Operand, merge_leading, row_grid
 from .._sums import sum_like
 from .._tiles import Tile, View, matrix, row_tile, wide
 

@@ -6,13 +6,12 @@ registers. Otherwise each sweep reads them a piece at a time, and all but the fi
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import heddle as hd
 
-from .._operands import Operand
-from .._tiles import Tile, View, lowest, power_of_two, wide, with_warps
+from .._operands import Operand, Shape, require_shape, row_grid
+from .._tiles import Tile, View, lowest, power_of_two, row_tile, scheduled, wide
 
 CPU_PIECE = 2048
 
@@ -75,6 +74,26 @@ def row_tiling(x: Operand, most: int = 16384) -> dict[str, Any]:
 
 def over_rows(kernel: Any, x: Operand, tiling: dict[str, Any], *args: Any) -> None:
     """Launches a block for each tile of rows of each matrix of `x`."""
-    grid = hd.cdiv(x.shape[-2], tiling["TILE"][0]), math.prod(x.shape[:-2])
+    grid = row_grid(x.shape, tiling["TILE"][0])
     # Few large blocks keep few rows in flight, so that those stay in the cache between sweeps.
-    with_warps(kernel, None if tiling["WHOLE"] else 16)[grid](*args, **tiling)
+    scheduled(kernel, None if tiling["WHOLE"] else 16)[grid](*args, **tiling)
+
+
+def own_tile(TILE: Any) -> tuple[Any, Tile]:
+    """Where rows need no sweep: the corner of a block's tile, and its matrix. See `tile_grid`."""
+    return (hd.block_id(1) * TILE[0], hd.block_id(0) * TILE[1]), hd.block_id(2)
+
+
+def tile_grid(shape: Shape) -> tuple[tuple[int, ...], tuple[int, int]]:
+    """A block for each tile of each matrix, and the shape of a tile."""
+    tile = row_tile(shape[-1], 2048)
+    return (hd.cdiv(shape[-1], tile[1]), *row_grid(shape, tile[0])), tile
+
+
+def per_column(value: Any, name: str, x: Operand) -> Operand | None:
+    """Takes an optional argument that has a float for each column of `x`."""
+    if value is None:
+        return None
+    operand = Operand.of_floats(value, name)
+    require_shape(operand, x.shape[-1:], x)
+    return operand
