@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from .._errors import FileError, unreadable
-from ..quantization.checkpoints._files import parse_json
+from .._safetensors import parse_json
 
 NAME = "manifest.json"
 FORMAT = "heddle.checkpoint"

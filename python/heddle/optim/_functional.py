@@ -11,6 +11,7 @@ import heddle as hd
 
 from .. import _tracing
 from .._graph import trees
+from ..ops._tiles import wide
 from ._rules import MASTER, Rule, apply, precise
 
 
@@ -31,7 +32,7 @@ def init(
         dtype = hd.dtype(param.dtype)
         if dtype.kind != "float" or (name == MASTER and dtype.bits >= 32):
             return None
-        zeros = _zeros_like(param, _wide(dtype))
+        zeros = _zeros_like(param, wide(dtype))
         return place(zeros, param) if place else zeros
 
     leaves: list[Any] = []
@@ -89,7 +90,7 @@ def update(
     norm: Any = None
     factor = 1 if grad_scale is None else 1 / grad_scale
     if max_grad_norm is not None or grad_scale is not None:
-        unscaled = (gradient.to(_wide(param.dtype)) * factor for param, gradient, *_ in rows)
+        unscaled = (gradient.to(wide(param.dtype)) * factor for param, gradient, *_ in rows)
         norm = hd.sqrt(sum((hd.sum(x * x) for x in unscaled), hd.zeros((), hd.float32)))
     if max_grad_norm is not None:
         factor = factor * hd.minimum(max_grad_norm / (norm + 1e-6), 1.0)
@@ -98,7 +99,7 @@ def update(
         weight = param if master is None else precise(param, master)
         own = {name: x(param) if callable(x) else x for name, x in settings.items()}
         # Copies, so that a rule's `+=` means what it does on a kernel's tiles.
-        old = [weight.to(_wide(param.dtype)).copy(), *moments]
+        old = [weight.to(wide(param.dtype)).copy(), *moments]
         gradient = gradient.to(old[0].dtype) * factor
         new = apply(rule, [old[0].copy(), gradient, *(x.copy() for x in moments)], own)
         if grad_scale is not None:
@@ -107,10 +108,6 @@ def update(
             if tensor is not None:
                 tensor[...] = value
     return norm
-
-
-def _wide(dtype: hd.DType) -> hd.DType:
-    return hd.float64 if dtype is hd.float64 else hd.float32
 
 
 def _zeros_like(param: Any, dtype: hd.DType) -> Any:

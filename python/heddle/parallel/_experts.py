@@ -12,6 +12,7 @@ from typing import Any
 import heddle as hd
 
 from .. import _tracing
+from .._distributed.placement import read_axes
 from .._graph.function import Graph
 from ..ops._experts.dispatch import combine, dispatch
 from ..ops._experts.moe import check_mixture
@@ -129,7 +130,7 @@ def moe(
     tokens, _, second, shares, chosen = check_mixture(x, gate_up, down, weights, experts)
     if len(tokens.shape) < 2:
         raise hd.LaunchError(f"{tokens} has no dimension of tokens to split")
-    axes = (batch,) if isinstance(batch, str) else tuple(batch or ())
+    axes = read_axes(batch)
     axes += (axis,) * (axis not in axes)
     longest, *inner = tokens.shape[:-1]
     for each in axes:

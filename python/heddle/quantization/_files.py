@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 import heddle as hd
 
+from .._safetensors import read_header
 from ._quantized import code_type
 
 FORMAT = "heddle.quantized"
@@ -62,8 +63,6 @@ def _replace(path: str | os.PathLike[str], content: bytes) -> None:
 
 class _Reader:
     def __init__(self, path: Path) -> None:
-        from .checkpoints._files import read_header
-
         self.path = path
         self.tensors, metadata = read_header(
             path, "neither a bundle nor a safetensors file of weights"

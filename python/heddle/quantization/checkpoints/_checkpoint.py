@@ -9,10 +9,11 @@ from typing import Any
 
 import heddle as hd
 
+from ..._safetensors import Entry
 from ._awq import Awq
 from ._bitsandbytes import BitsAndBytes
 from ._compressed_tensors import CompressedTensors
-from ._files import Entry, find_tensors
+from ._files import find_tensors
 from ._gptq import Gptq
 from ._layer import Format, Layer
 from ._settings import Settings, find_settings

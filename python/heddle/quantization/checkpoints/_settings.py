@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._errors import FileError
-from ._files import read_json
+from ..._safetensors import read_json
 
 _REQUIRED: Any = object()
 _KINDS = {
