@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed.checkpoint as dcp
-from measure import Result, WrongResult, interleave
+from harness.measure import Result, WrongResult, interleave
 
 import heddle as hd
 
@@ -65,4 +65,4 @@ def run(is_dry: bool) -> Iterator[Result]:
         pause, *blocking = interleave(*timers, rounds=1 if is_dry else 5)
     work = f"Pause for a background save of {sum(3 * p.nbytes for p in parameters) / 1e9:.1f} GB"
     for peer, seconds in zip(("Heddle's blocking save", "dcp.save"), blocking, strict=True):
-        yield Result(work, peer, 5, "ms", 1e3 * pause, 1e3 * seconds, seconds / pause)
+        yield Result(work, peer, 5, "ms").measured(1e3 * pause, 1e3 * seconds)

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 import torch
 import triton
 import triton.language as tl
-from machine import IS_ROCM, Machine, find_gpu
+from harness.machine import IS_ROCM, Machine, find_gpu
+from harness.measure import Result, Timer, WrongResult, compare_times
+from harness.race import check
 from matmul import matmul
-from measure import Result, Timer, WrongResult, compare_times
-from race import check
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend

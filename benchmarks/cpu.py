@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import torch
-from machine import Machine
-from measure import Result, cpu_threads
-from race import Peer, Race
+from harness.machine import Machine
+from harness.measure import Result, cpu_threads
+from harness.race import Peer, Race
 
 import heddle as hd
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
-from attention import backward_of
-from machine import Machine, find_gpu
-from measure import Result
-from race import Peer, Race
+from harness.machine import Machine, find_gpu
+from harness.measure import Result
+from harness.race import Peer, Race, backward_of
 
 import heddle as hd
 

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Iterator
 
 import torch
-from attention import backward_of
-from machine import Contender, Machine, find_gpu
-from measure import Result
-from race import Peer, Race
+from attention import race_attention
+from harness.machine import Contender, Machine, find_gpu
+from harness.measure import Result
+from harness.race import Peer
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 import heddle as hd
@@ -68,34 +68,16 @@ class Masks:
         scores = q @ k.mT * q.shape[-1] ** -0.5
         return scores.masked_fill(~self.dense(), -torch.inf).softmax(-1) @ v
 
-    def exact(self, *inputs: torch.Tensor) -> torch.Tensor | tuple[torch.Tensor, ...]:
-        """The result, or with a fourth input the gradients. It goes head by head."""
-        heads = zip(*(x.float().flatten(0, 1) for x in inputs), strict=True)
-        if len(inputs) == 3:
-            return torch.stack([self.attend(*head) for head in heads]).view(inputs[0].shape)
-        parts = zip(*(backward_of(self.attend)(*head) for head in heads), strict=True)
-        return tuple(torch.stack(each).view(inputs[0].shape) for each in parts)
-
 
 def race(machine: Machine, name: str, is_backward: bool) -> list[Result]:
-    batch, heads, keys, size = shape = machine.sizes(*SHAPE[:3]) + SHAPE[3:]
-    masks = Masks(machine, name, keys)
+    masks = Masks(machine, name, *machine.sizes(SHAPE[2]))
     ours, theirs = (lambda *qkv: masks.ours(*qkv)), (lambda *qkv: masks.theirs(*qkv))
-    if is_backward:
-        # On the CPU, FlexAttention has no backward pass.
-        ours, theirs = backward_of(ours), backward_of(masks.attend if machine.is_dry else theirs)
-    seen = 0 if machine.lack else int(masks.dense().sum())
-    return Race(
-        f"Attention {'backward' if is_backward else 'forward'} {'x'.join(map(str, SHAPE))}, {name}",
-        lambda: tuple(machine.normal(*shape) for _ in range(4 if is_backward else 3)),
-        ours,
-        [Peer("FlexAttention", theirs, 1.2)],
-        masks.exact,
-        flops=(5 if is_backward else 2) * 2 * batch * heads * max(seen, 1) * size,
-        size=(8 if is_backward else 4) * 2 * batch * heads * keys * size,
-        tolerance=0.1 if is_backward else 0.02,
-        use_graph=False,
-    ).run(machine)
+    # On the CPU, FlexAttention has no backward pass.
+    peers = [Peer("FlexAttention", masks.attend if is_backward and machine.is_dry else theirs, 1.2)]
+    density = 1 if machine.lack else float(masks.dense().double().mean())
+    return race_attention(
+        machine, SHAPE, f", {name}", is_backward, ours, peers, masks.attend, density
+    )
 
 
 def run(is_dry: bool) -> Iterator[Result]:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import torch
 import triton
 import triton.language as tl
-from machine import Machine, find_gpu
-from measure import Result, Timer, WrongResult, compare_times
+from harness.machine import Machine, find_gpu
+from harness.measure import Result, Timer, WrongResult, compare_times
 
 import heddle as hd
 

@@ -9,10 +9,10 @@ import products
 import torch
 import triton
 import triton.language as tl
-from machine import find_gpu
+from harness.machine import find_gpu
+from harness.measure import Result, WrongResult
+from harness.race import Peer
 from matmul import matmul
-from measure import Result, WrongResult
-from race import Peer
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import torch
 import transformers
-from machine import Machine, device_seconds, find_gpu, host_seconds
-from measure import Result, WrongResult, compare_times, cpu_threads
-from race import check
+from harness.machine import Machine, device_seconds, find_gpu, host_seconds
+from harness.measure import Result, WrongResult, compare_times, cpu_threads
+from harness.race import check
 
 RUNTIME = Path(__file__).resolve().parents[1] / "build/lib/libheddle_runtime.so"
 RUNTIME_LIMIT_MB = 3
@@ -95,9 +95,7 @@ def training_rows(name: str, machine: Machine) -> Iterator[Result]:
     if machine.is_dry:
         yield memory.skipped("needs a GPU")
         return
-    memory.ours, memory.theirs = peak_gigabytes(model, ours), peak_gigabytes(model, theirs)
-    memory.ratio = memory.theirs / memory.ours
-    yield memory
+    yield memory.measured(peak_gigabytes(model, ours), peak_gigabytes(model, theirs))
 
 
 def inference_row(machine: Machine, length: int) -> Result:
@@ -141,47 +139,26 @@ def cold_compile_seconds(name: str, backend: str, layers: int) -> float:
 
 def compile_rows(is_dry: bool) -> Iterator[Result]:
     place = "" if not find_gpu(is_dry=False).lack else "CPU "
-    # The work, its peer and goal, and the compiles of the two sides.
+    # The work, its peer and goal, and the model, back end and layers of each side.
     rows = [
-        (
-            f"{place}GPT-2, cold compile",
-            "Inductor",
-            3,
-            ("GPT-2", "heddle", 12),
-            ("GPT-2", "inductor", 12),
-        ),
-        (
-            f"{place}Llama, cold compile",
-            "Inductor",
-            3,
-            ("Llama", "heddle", 4),
-            ("Llama", "inductor", 4),
-        ),
-        (
-            f"{place}GPT-2, cold compile of 20 layers",
-            "2 layers",
-            0.1,
-            ("GPT-2", "heddle", 20),
-            ("GPT-2", "heddle", 2),
-        ),
+        (f"{name}, cold compile", "Inductor", 3, (name, "heddle", n), (name, "inductor", n))
+        for name, n in (("GPT-2", 12), ("Llama", 4))
     ]
+    deep, shallow = ("GPT-2", "heddle", 20), ("GPT-2", "heddle", 2)
+    rows.append(("GPT-2, cold compile of 20 layers", "2 layers", 0.1, deep, shallow))
     for work, peer, goal, ours, theirs in rows:
-        row = Result(work, peer, goal, "s")
+        row = Result(place + work, peer, goal, "s")
         if is_dry:
             yield row.skipped("left out of a dry run")
             continue
-        row.ours, row.theirs = cold_compile_seconds(*ours), cold_compile_seconds(*theirs)
-        row.ratio = row.theirs / row.ours
-        yield row
+        yield row.measured(cold_compile_seconds(*ours), cold_compile_seconds(*theirs))
 
 
 def runtime_row() -> Result:
     row = Result("Runtime library", "limit", 1, "MB")
     if not RUNTIME.exists():
         return row.skipped("run `make`")
-    row.ours, row.theirs = RUNTIME.stat().st_size / 1e6, RUNTIME_LIMIT_MB
-    row.ratio = row.theirs / row.ours
-    return row
+    return row.measured(RUNTIME.stat().st_size / 1e6, RUNTIME_LIMIT_MB)
 
 
 def run(is_dry: bool) -> Iterator[Result]:

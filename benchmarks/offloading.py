@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
-from machine import Machine, find_gpu, host_seconds
-from measure import Result, WrongResult, compare_times, cpu_threads, interleave
+from harness.machine import Machine, find_gpu, host_seconds
+from harness.measure import Result, WrongResult, compare_times, cpu_threads, interleave
 
 import heddle as hd
 
@@ -77,10 +77,8 @@ def disk_rows(machine: Machine) -> Iterator[Result]:
     with contextlib.ExitStack() as stack:
         timers, growths = [], []
         for layers in (20, 2):
-            params, folder = (
-                parameters(machine, layers),
-                stack.enter_context(tempfile.TemporaryDirectory()),
-            )
+            params = parameters(machine, layers)
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
             before = status_megabytes("VmRSS")
             optimizer = hd.optim.AdamW(params, offload=folder)
             stack.callback(optimizer.close)
@@ -88,11 +86,8 @@ def disk_rows(machine: Machine) -> Iterator[Result]:
             timers[-1]()
             growths.append(max(status_megabytes("VmRSS") - before, 1e-3))
         large, small = interleave(*timers, rounds=machine.rounds // 4 + 1)
-    memory.ours, memory.theirs = growths
-    speed.ours, speed.theirs = 1e3 * large, 1e4 * small
-    for row in (memory, speed):
-        row.ratio = row.theirs / row.ours
-        yield row
+    yield memory.measured(*growths)
+    yield speed.measured(1e3 * large, 1e4 * small)
 
 
 def training_seconds(model: torch.nn.Module, ids: torch.Tensor, overlaps: bool, **options) -> float:
@@ -134,9 +129,8 @@ def training_rows(machine: Machine) -> Iterator[Result]:
     model.to(machine.dtype)
     resident = 1e3 * training_seconds(model, ids, False)
     for row, (overlaps, budget) in zip(rows, ways.values(), strict=True):
-        row.ours = 1e3 * training_seconds(model, ids, overlaps, offload="host", budget=budget)
-        row.theirs, row.ratio = resident, resident / row.ours
-        yield row
+        seconds = training_seconds(model, ids, overlaps, offload="host", budget=budget)
+        yield row.measured(1e3 * seconds, resident)
 
 
 def device_memory_row(machine: Machine, layers: int) -> Result:
@@ -150,10 +144,8 @@ def device_memory_row(machine: Machine, layers: int) -> Result:
     optimizer = hd.optim.AdamW(params, offload="host")
     for _ in range(3):
         optimizer.step()
-    row.ours = (torch.cuda.max_memory_allocated() - before) / 1e6
-    row.theirs = optimizer.report.device_buffers / 1e6
-    row.ratio = row.theirs / row.ours
-    return row
+    growth = torch.cuda.max_memory_allocated() - before
+    return row.measured(growth / 1e6, optimizer.report.device_buffers / 1e6)
 
 
 def run(is_dry: bool) -> Iterator[Result]:

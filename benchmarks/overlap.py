@@ -6,20 +6,15 @@ collectives alone. What the first saves on the second, over the third, is the sh
 """
 
 import importlib.util
-import json
-import os
 import shutil
 import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measure import Result, Timer, WrongResult, cpu_threads, interleave
-from tensor_parallel import CASES, RANKS, RATE, Sizes
+from harness.block import CASES, Sizes, descend, forward
+from harness.measure import Result, WrongResult, cpu_threads
+from harness.ranks import LAUNCHERS, RANKS, launch, serve, time_together
 
 import heddle as hd
 from heddle import parallel
@@ -32,17 +27,6 @@ SLOW_LINK = (
     f"tc qdisc add dev lo root tbf rate {2 * GIGABITS}gbit burst 256kb latency 1s"
 )
 UNSHARE = ("unshare", "--map-root-user", "--net", "sh", "-c")
-LAUNCHERS = {
-    "MPI": (
-        f"mpirun --allow-run-as-root --oversubscribe --bind-to none -n {RANKS} --mca pml ob1 "
-        "--mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
-    ).split(),
-    "Gloo": [
-        sys.executable,
-        *("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--no-python"),
-        f"--nproc-per-node={RANKS}",
-    ],
-}
 
 
 def make_weights(sizes: Sizes, mesh: hd.Mesh) -> list[dict[str, Any]]:
@@ -66,19 +50,14 @@ def make_weights(sizes: Sizes, mesh: hd.Mesh) -> list[dict[str, Any]]:
 
 def make_step(sizes: Sizes, mesh: hd.Mesh, x: Any, overlap: bool) -> Callable[[], Any]:
     def loss(weights: Any, x: Any) -> Any:
-        attention, mlp, norms = weights
-        y = hd.ops.rms_norm(x, norms["first"])
-        x = x + parallel.attention(y, attention, heads=sizes.heads, causal=True)
-        x = x + parallel.gated_mlp(hd.ops.rms_norm(x, norms["second"]), mlp)
+        x = forward(weights, x, sizes.heads)
         # The backward pass needs this, so it cannot hide the last all-reduce of the forward one.
         return hd.mean(x * x)
 
     @hd.graph(mesh=mesh, overlap=overlap)
     def step(weights: Any, x: Any) -> Any:
         gradients, dx = hd.grad(loss, (0, 1))(weights, x)
-        for group, found in zip(weights, gradients, strict=True):
-            for name in group:
-                group[name] -= RATE * found[name]
+        descend(weights, gradients)
         return dx
 
     weights = make_weights(sizes, mesh)
@@ -100,24 +79,7 @@ def race(sizes: Sizes, rounds: int) -> list[float]:
         return x
 
     communicate = hd.graph(hd.shard_map(sum_four_times, [None], None), mesh=mesh)
-
-    def timer(work: Callable[[], Any]) -> Timer:
-        def seconds() -> float:
-            mesh.barrier()
-            start = time.perf_counter()
-            work()
-            mesh.barrier()
-            return time.perf_counter() - start
-
-        return seconds
-
-    return interleave(*map(timer, (*steps, lambda: communicate(x))), rounds=rounds)
-
-
-def serve(path: str, mode: str) -> None:
-    times = race(TINY, 1) if mode == "dry" else race(CASES[-1], 21)
-    if hd.Mesh(tp=RANKS).rank() == 0:
-        Path(path).write_text(json.dumps(times))
+    return time_together([*steps, lambda: communicate(x)], mesh.barrier, rounds)
 
 
 def can_slow_a_link() -> bool:
@@ -126,14 +88,10 @@ def can_slow_a_link() -> bool:
     )
 
 
-def launch(transport: str, is_dry: bool) -> list[float]:
-    settings = {"OMP_NUM_THREADS": "1", "HEDDLE_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "times.json")
-        program = sys.executable, __file__, path, "dry" if is_dry else "timed"
-        command = *UNSHARE, f'{SLOW_LINK} && exec "$@"', "sh", *LAUNCHERS[transport], *program
-        subprocess.run(command, env=os.environ | settings, check=True, timeout=1200)
-        return [1e3 * each for each in json.loads(path.read_text())]
+def timed(transport: str, is_dry: bool) -> list[float]:
+    launcher = *UNSHARE, f'{SLOW_LINK} && exec "$@"', "sh", *LAUNCHERS[transport]
+    request = (TINY, 1) if is_dry else (CASES[-1], 21)
+    return [1e3 * each for each in launch(launcher, __file__, *request)]
 
 
 def find_obstacle(transport: str, is_dry: bool) -> str | None:
@@ -154,13 +112,12 @@ def run(is_dry: bool) -> Iterator[Result]:
         if obstacle := find_obstacle(transport, is_dry):
             yield hidden.skipped(obstacle)
             continue
-        overlapped, blocking, alone = launch(transport, is_dry)
-        step.ours, step.theirs, step.ratio = overlapped, blocking, blocking / overlapped
-        yield step
+        overlapped, blocking, alone = timed(transport, is_dry)
+        yield step.measured(overlapped, blocking)
         hidden.ours, hidden.theirs = blocking - overlapped, alone
         hidden.ratio = hidden.ours / alone
         yield hidden
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:])
+    serve(lambda sizes, rounds: race(Sizes(*sizes), rounds), hd.Mesh(tp=RANKS).rank)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from machine import Machine, find_gpu
-from measure import Result
-from race import Peer, Race
+from harness.machine import Machine, find_gpu
+from harness.measure import Result
+from harness.race import Peer, Race
 
 import heddle as hd
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from measure import Result, Timer, compare_times
+from harness.measure import Result, Timer, compare_times
 
 import heddle as hd
 from heddle import parallel

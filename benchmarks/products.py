@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Iterator
 
 import torch
-from machine import IS_ROCM, Contender, Machine, find_gpu
+from harness.machine import IS_ROCM, Contender, Machine, find_gpu
+from harness.measure import Result
+from harness.race import Peer, Race
 from matmul import matmul
-from measure import Result
-from race import Peer, Race
 
 import heddle as hd
 

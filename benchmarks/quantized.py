@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
-from machine import Machine, find_gpu
-from measure import Result
+from harness.machine import Machine, find_gpu
+from harness.measure import Result
+from harness.race import Peer, Race
 from products import BLAS
-from race import Peer, Race
 
 import heddle as hd
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import torch
-from machine import Machine, find_gpu
-from measure import Result
-from race import Peer, Race
+from harness.machine import Machine, find_gpu
+from harness.measure import Result
+from harness.race import Peer, Race
 from torch.nn.functional import layer_norm, rms_norm
 
 import heddle as hd

@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-import report
-from measure import Result, cpu_threads
+from harness import report
+from harness.measure import Result, cpu_threads
 
 ROOT = Path(__file__).resolve().parents[1]
 PEERS = ("torch", "transformers", "triton")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import torch
-from machine import IS_ROCM, find_gpu
-from measure import Result
-from race import Peer, Race
+from harness.machine import IS_ROCM, find_gpu
+from harness.measure import Result
+from harness.race import Peer, Race
 
 import heddle as hd
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import Result
+from harness.measure import Result
 
 LIMIT_MB = 55
 
@@ -14,6 +14,4 @@ def run(is_dry: bool) -> Iterator[Result]:
     if not wheels:
         yield row.skipped("run `make wheel`")
         return
-    row.ours, row.theirs = max(wheels, key=lambda stat: stat.st_mtime).st_size / 1e6, LIMIT_MB
-    row.ratio = row.theirs / row.ours
-    yield row
+    yield row.measured(max(wheels, key=lambda stat: stat.st_mtime).st_size / 1e6, LIMIT_MB)

@@ -41,7 +41,7 @@ def test_a_dry_run_checks_every_group_and_reports_no_figure(tmp_path):
 
 
 def test_sides_take_turns_and_the_warm_up_is_dropped(importable):
-    from measure import interleave
+    from harness.measure import interleave
 
     order, times = [], iter([100, 100, 4, 1, 3, 6, 5, 2])
 
@@ -53,10 +53,9 @@ def test_sides_take_turns_and_the_warm_up_is_dropped(importable):
 
 
 def test_a_wrong_row_gets_no_figure_and_a_right_one_its_ratio(importable, monkeypatch):
-    import race
-    import report
     import torch
-    from machine import Machine
+    from harness import race, report
+    from harness.machine import Machine
 
     def spoiled(x):
         result = -x

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from machine import Contender, Machine
-from measure import Result, WrongResult, interleave
+
+from .machine import Contender, Machine
+from .measure import Result, WrongResult, interleave
 
 
 @dataclass
@@ -82,3 +83,17 @@ def check(name: str, actual: object, expected: object, tolerance: float) -> None
     error = ((actual.to(expected.dtype) - expected).norm(dim=-1) / scale).max().item()
     if not error <= tolerance:
         raise WrongResult(f"a row of {name}'s result is off by {error:.2%}")
+
+
+def backward_of(forward: Contender) -> Contender:
+    """Runs `forward` once for each set of inputs, and from then on only its backward pass."""
+    graphs = {}
+
+    def gradients(*inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        *qkv, upstream = inputs
+        if upstream not in graphs:
+            leaves = [x.detach().requires_grad_() for x in qkv]
+            graphs[upstream] = forward(*leaves), leaves
+        return torch.autograd.grad(*graphs[upstream], upstream, retain_graph=True)
+
+    return gradients

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from measure import Timer, WrongResult
 
 import heddle as hd
+
+from .measure import Timer, WrongResult
 
 Contender = Callable[..., torch.Tensor | tuple[torch.Tensor, ...]]
 

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from pathlib import Path
 
-from measure import Result
+from .measure import Result
 
 JSON_VERSION = 1
 COLUMNS = {"Work": 48, "Heddle": 27, "Peer": 30, "Ratio": 5, "Goal": 12, "Of limit": 8}

@@ -1,4 +1,4 @@
-"""What the benchmarks share: results, and timing that treats all sides alike."""
+"""Results, and timing that treats all sides alike."""
 
 import os
 import statistics
@@ -30,6 +30,11 @@ class Result:
         self.note = f"not measured: {reason}"
         return self
 
+    def measured(self, ours: float, theirs: float) -> "Result":
+        """Takes two figures of which the lesser is the better."""
+        self.ours, self.theirs, self.ratio = ours, theirs, theirs / ours
+        return self
+
 
 class WrongResult(Exception):
     """A contender's output is wrong, so its time means nothing."""
@@ -49,9 +54,7 @@ def interleave(*timers: Timer, rounds: int) -> list[float]:
 def compare_times(row: Result, ours: Timer, theirs: Timer, rounds: int) -> Result:
     """Fills in a row whose unit is "us" or "ms"."""
     scale = {"us": 1e6, "ms": 1e3}[row.unit]
-    row.ours, row.theirs = (scale * each for each in interleave(ours, theirs, rounds=rounds))
-    row.ratio = row.theirs / row.ours
-    return row
+    return row.measured(*(scale * each for each in interleave(ours, theirs, rounds=rounds)))
 
 
 def cpu_threads() -> int:
