@@ -1,6 +1,7 @@
 """Fixtures for all Python tests, and the choice of their targets."""
 
 import zlib
+from typing import NamedTuple
 
 import pytest
 
@@ -90,3 +91,33 @@ def graph_compiles(monkeypatch, capsys):
     """A function that returns why each graph was compiled or loaded since it was last called."""
     monkeypatch.setenv("HEDDLE_LOG", "compile")
     return lambda: [line for line in capsys.readouterr().err.splitlines() if " the graph " in line]
+
+
+class Launch(NamedTuple):
+    kernel: hd.Kernel
+    grid: tuple
+    args: tuple
+    kwargs: dict
+    target: str
+
+    def ir(self):
+        return self.kernel._ir(self.target, self.args, self.kwargs)
+
+    def compile(self):
+        target = self.target.removeprefix("sim:")
+        return self.kernel.compile(*self.args, target=target, **self.kwargs)
+
+
+@pytest.fixture
+def launches(monkeypatch, request):
+    """Collects the launches that the test's `simulator`, or else Hopper, would get. None runs."""
+    seen, target = [], "sim:sm_90"
+    if "simulator" in request.fixturenames:
+        target = request.getfixturevalue("simulator")
+
+    def launcher(kernel, grid):
+        return lambda *args, **kwargs: seen.append(Launch(kernel, grid, args, kwargs, target))
+
+    monkeypatch.setattr(hd.Kernel, "__getitem__", launcher)
+    with hd.target(target):
+        yield seen

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 import ranks
+from repository import ROOT
 
 import heddle as hd
 
@@ -49,7 +50,7 @@ def test_a_rank_waits_no_longer_than_its_mesh_says(launcher, tmp_path):
 
 @pytest.mark.thorough
 def test_the_examples_of_the_manual_run(tmp_path):
-    manual = (ranks.HERE.parents[2] / "docs" / "distributed.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "distributed.md").read_text(encoding="utf-8")
     (tmp_path / "train.py").write_text("".join(re.findall(r"(?s)```python\n(.*?)```", manual)))
     ended = ranks.launch("mpirun", 4, tmp_path / "train.py")
     assert ended.returncode == 0, ended.stdout

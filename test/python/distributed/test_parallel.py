@@ -8,6 +8,7 @@ import pytest
 import ranks
 import torch
 from layers_support import assert_close, assert_matches, matrices, normal
+from repository import BENCHMARKS
 from training_support import train_gpt
 
 import heddle as hd
@@ -154,7 +155,7 @@ def test_zero_3_plans_for_a_share_of_the_state_and_a_few_layers():
 
 @pytest.mark.thorough
 def test_the_two_sides_of_the_benchmark_agree(monkeypatch):
-    monkeypatch.syspath_prepend(ranks.HERE.parents[2] / "benchmarks")
+    monkeypatch.syspath_prepend(BENCHMARKS)
     from tensor_parallel import Sizes, timed
 
     [(ours, theirs)] = timed([Sizes(2, 8, 32, 4, 2, 48)], rounds=1)

@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import ranks
+from repository import PROGRAMS
 from staged_models import (
     WIDTH,
     assert_close,
@@ -109,7 +110,7 @@ def test_a_saved_pipeline_runs_without_python(tmp_path):
     files = [tmp_path / f"{i}.npy" for i in range(3)]
     for path, array in zip(files, [*weights, x], strict=True):
         np.save(path, array)
-    program = ranks.HERE.parents[2] / "build/bin/heddle-run"
+    program = PROGRAMS / "heddle-run"
     ended = ranks.launch("mpirun", 2, program, "step", *files, cwd=tmp_path)
     assert ended.returncode == 0, ended.stdout
     results = [np.load(tmp_path / f"result{i}.npy") for i in range(3)]

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import ranks
+from repository import PROGRAMS
 
 import heddle as hd
 from heddle._distributed import transports
 
 HERE = Path(__file__).parent
-RUNNER = HERE.parents[2] / "build/bin/heddle-run"
+RUNNER = PROGRAMS / "heddle-run"
 
 test_ranks = ranks.tests(
     "rank_transports",

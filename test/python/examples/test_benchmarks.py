@@ -1,13 +1,11 @@
 """The benchmarks' own logic, without their figures."""
 
 import json
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from launch_support import finish, start_python
-
-BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
+from repository import BENCHMARKS
 
 
 @pytest.fixture

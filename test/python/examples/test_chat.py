@@ -1,22 +1,17 @@
 """The chat example, held to `transformers`."""
 
-import importlib.util
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import transformers
+from repository import example
 
 import heddle as hd
 
-spec = importlib.util.spec_from_file_location(
-    "chat", Path(__file__).resolve().parents[3] / "examples/chat.py"
-)
-chat = sys.modules["chat"] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(chat)
+chat = example("chat")
 
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The long one is still read while the others are answered, and the second grows into a new page.
@@ -95,5 +90,5 @@ def test_real_weights(capsys):
         expected += f"> {question}\n{tokenizer.decode(answer, skip_special_tokens=True)}\n\n"
     chat.main([*questions, "--weights", "dense", "--tokens", "32"])
     assert capsys.readouterr().out == expected
-    command = sys.executable, spec.origin, questions[0], "--cache=float8_e4m3fn", "--tokens=12"
+    command = sys.executable, chat.__file__, questions[0], "--cache=float8_e4m3fn", "--tokens=12"
     assert "Paris" in subprocess.check_output(command, text=True, timeout=900)

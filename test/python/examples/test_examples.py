@@ -1,31 +1,18 @@
 """The short examples, each held to NumPy, PyTorch or plain Python."""
 
-import functools
 import itertools
 import re
 import runpy
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from philox_reference import uniform
-from support import Guarded, bfloat16
+from repository import ROOT, example
+from support import Guarded, bfloat16, normal
 
 import heddle as hd
-
-ROOT = Path(__file__).resolve().parents[3]
-
-
-@functools.cache
-def example(name):
-    return SimpleNamespace(**runpy.run_path(str(ROOT / f"examples/{name}.py")))
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
 def slow(*values):

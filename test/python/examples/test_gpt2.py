@@ -1,22 +1,18 @@
 """The examples, with GPT-2 held to `transformers`."""
 
 import dataclasses
-import importlib.util
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from repository import EXAMPLES, example
 from safetensors.numpy import save_file
 
 import heddle as hd
 
-EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
-spec = importlib.util.spec_from_file_location("gpt2", EXAMPLES / "gpt2.py")
-gpt2 = sys.modules["gpt2"] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(gpt2)
+gpt2 = example("gpt2")
 
 PROMPT = "A heddle is the part of a loom that"
 GPUS = [name for name in hd.targets() if name != "cpu" and not name.startswith("sim:")]
@@ -156,11 +152,10 @@ def test_weights_option(saved, capsys):
         assert message in capsys.readouterr().err
 
 
-def test_perplexity_example(saved, capsys, monkeypatch):
+def test_perplexity_example(saved, capsys):
     import torch
 
-    monkeypatch.syspath_prepend(EXAMPLES)
-    perplexity, text = importlib.import_module("perplexity"), saved / "text"
+    perplexity, text = example("perplexity"), saved / "text"
     text.write_text(PROMPT * 5)
     perplexity.main([str(text), "dense", "int4:64", "--model", str(saved), "--tokens", "150"])
     dense, int4 = (line.split("|")[2:5] for line in capsys.readouterr().out.splitlines()[2:])

@@ -5,15 +5,7 @@ import json
 
 import pytest
 import ranks
-from training_support import (
-    EXAMPLE,
-    SMALL,
-    TEXT,
-    assert_same_curve,
-    reference,
-    train_gpt,
-    write_text,
-)
+from training_support import SMALL, TEXT, assert_same_curve, reference, train_gpt, write_text
 
 EVERY_LAUNCH = [(launcher, size) for launcher in ("mpirun", "torchrun") for size in (2, 3, 4)]
 
@@ -54,7 +46,7 @@ def test_ranks_that_no_flag_uses_are_refused(tmp_path, monkeypatch):
 def test_under_a_launcher(tmp_path, launcher, size, flags):
     files = ["--losses", tmp_path / "losses.json", "--trace", tmp_path / "une trace.json"]
     ended = ranks.launch(
-        launcher, size, EXAMPLE, write_text(tmp_path), *SMALL, *flags.split(), *files
+        launcher, size, train_gpt.__file__, write_text(tmp_path), *SMALL, *flags.split(), *files
     )
     assert ended.returncode == 0, ended.stdout
     assert ended.stdout.count("step 20/20  loss") == 1

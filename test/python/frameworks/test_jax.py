@@ -4,14 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from ops_support import normal
+from repository import ROOT
+from support import normal
 
 import heddle as hd
 
@@ -212,7 +212,7 @@ def test_our_declarations_agree_with_jaxlibs_header():
                     measure.format(f"XLA_FFI_{theirs}", names[-1]),
                 )
                 lines.append(f"static_assert({a} == {b});")
-    bindings = Path(__file__).parents[3] / "python" / "bindings"
+    bindings = ROOT / "python" / "bindings"
     command = [shutil.which("clang++-22") or "c++", "-std=c++20", "-fsyntax-only", "-xc++", "-"]
     command += ["-I", bindings, "-I", jax.ffi.include_dir()]
     subprocess.run(command, input="\n".join(lines), text=True, check=True)

@@ -1,11 +1,10 @@
 """A short run of the fuzzer that feeds kernel-opt mutated IR."""
 
 import re
-from pathlib import Path
 
 from launch_support import finish, start_python
+from repository import ROOT
 
-ROOT = Path(__file__).parents[3]
 FUZZER = ROOT / "test/fuzz/inputs/fuzz_ir.py"
 
 

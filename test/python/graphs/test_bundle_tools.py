@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bundle_support import expected, inputs, save
+from repository import ROOT
 from support import assert_same, bfloat16
 
 import heddle as hd
-
-ROOT = Path(__file__).parents[3]
 
 
 def run(program, *arguments):

@@ -8,8 +8,8 @@ import types
 import numpy as np
 import pytest
 import torch
-from graph_support import assert_close, check_like_numpy, normal
-from support import counting
+from graph_support import assert_close, check_like_numpy
+from support import counting, normal
 
 import heddle as hd
 

@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import torch
-from graph_support import assert_close, normal
+from graph_support import assert_close
+from support import normal
 
 import heddle as hd
 from heddle._bundle import Bundle

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from graph_support import assert_close, check_gradients, normal
+from graph_support import assert_close, check_gradients
+from support import normal
 
 import heddle as hd
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from graph_support import assert_close, check_gradients, normal
-from support import counting, matmul
+from graph_support import assert_close, check_gradients
+from support import counting, matmul, normal
 
 import heddle as hd
 

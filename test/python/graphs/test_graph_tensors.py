@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from graph_support import assert_close, check_like_numpy, normal
-from support import assert_same, bfloat16, counting
+from graph_support import assert_close, check_like_numpy
+from support import assert_same, bfloat16, counting, normal
 
 import heddle as hd
 

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from ops_support import assert_close, normal, wide
+from ops_support import assert_close, wide
+from support import normal
 
 import heddle as hd
 from heddle import ops

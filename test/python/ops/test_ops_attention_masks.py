@@ -7,7 +7,6 @@ import torch
 from attention_support import reference
 from code_support import assert_matrix_instructions, assert_unhindered
 from gradient_support import BF16, F32, check, heads, randn
-from ops_support import launches as launches
 
 import heddle as hd
 

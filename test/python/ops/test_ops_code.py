@@ -12,7 +12,6 @@ from code_support import (
     is_amd,
     train,
 )
-from ops_support import launches as launches
 
 import heddle as hd
 from heddle import ops

@@ -18,7 +18,7 @@ from experts_support import (
     mixture,
     normal,
 )
-from ops_support import LAYOUTS, launches  # noqa: F401
+from ops_support import LAYOUTS
 
 import heddle as hd
 
@@ -229,7 +229,7 @@ def test_numpy_arrays_with_any_strides(layout):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("tokens", [32, 1024])
-def test_the_code_for_hopper(launches, tokens):  # noqa: F811
+def test_the_code_for_hopper(launches, tokens):
     inputs = mixture(tokens, count=8, width=512, size=256, dtype=BF16)
     by_autograd(both("moe", choices(tokens, 2, among=8))[0], inputs, inputs[0])
     for launch in launches:

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import torch
 from code_support import assert_products_fit, train
-from ops_support import launches as launches
-from ops_support import normal
+from support import normal
 
 import heddle as hd
 from heddle import ops

@@ -6,7 +6,6 @@ import math
 import pytest
 import torch
 from gradient_support import BF16, F32, F64, check, heads, randn
-from ops_support import launches as launches
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 

@@ -3,7 +3,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from ops_support import assert_close, bfloat16, launches, normal, wide  # noqa: F401
+import quantized_support
+from ops_support import assert_close, wide
+from support import bfloat16, normal
 
 import heddle as hd
 
@@ -25,14 +27,9 @@ def fields(pages):
 
 
 def decoded(pages):
-    if not isinstance(pages, hd.Quantized):
-        return wide(pages.numpy())
-
-    def spread(x):
-        return wide(x.numpy()).repeat(pages.group, -1)[..., : pages.shape[-1]]
-
-    zeros = 0 if pages.zeros is None else spread(pages.zeros)
-    return (wide(pages.codes.numpy()) - zeros) * spread(pages.scales)
+    return (
+        quantized_support.dense(pages) if isinstance(pages, hd.Quantized) else wide(pages.numpy())
+    )
 
 
 class Case:
@@ -277,14 +274,14 @@ def launch_for_llama(kind, pages, starts=None):
     hd.ops.paged_attention(q, cache, cache, table, np.int32([1]), starts)
 
 
-def test_one_long_sequence_fills_a_gpu(launches):  # noqa: F811
+def test_one_long_sequence_fills_a_gpu(launches):
     launch_for_llama(hd.bfloat16, 512)
     assert np.prod(launches[0].grid) >= 4 * 132
 
 
 @thorough
 @pytest.mark.parametrize("kind", [hd.bfloat16, hd.float8_e4m3fn, hd.uint4, hd.uint2])
-def test_hopper_copies_pages_by_tma_and_spills_nothing(launches, kind):  # noqa: F811
+def test_hopper_copies_pages_by_tma_and_spills_nothing(launches, kind):
     launch_for_llama(kind, 512)
     launch_for_llama(kind, 512, np.int32([0, 1]))
     for launch in launches:

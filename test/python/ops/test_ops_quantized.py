@@ -5,9 +5,9 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
-from ops_support import LAYOUTS, bfloat16, normal, wide
-from ops_support import launches as launches
+from ops_support import LAYOUTS, wide
 from quantized_support import TYPES, dense, random_weight
+from support import bfloat16, normal
 
 import heddle as hd
 from heddle.ops._chips import CHIPS

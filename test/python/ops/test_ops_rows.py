@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from ops_support import FLOATS, LAYOUTS, assert_close, bfloat16, normal, wide
+from ops_support import LAYOUTS, assert_close, wide
+from support import FLOATS, bfloat16, normal
 
 import heddle as hd
 

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from amd_support import Code, count
 from fp8_support import E4M3, E5M2, family_of
-from ops_support import bfloat16, launches, normal, wide  # noqa: F401
+from ops_support import wide
 from sass_support import find, main_loop
+from support import bfloat16, normal
 
 import heddle as hd
 from heddle.ops import scaled_matmul
@@ -194,7 +195,7 @@ def test_the_other_operations_refuse_narrow_floats():
         hd.ops.softmax(A)
 
 
-def compile_large(launches, target, blocks):  # noqa: F811
+def compile_large(launches, target, blocks):
     x = hd.empty((8192, 8192), family_of(target)[0])
     a, b = (hd.empty([hd.cdiv(8192, n) for n in block], hd.float32) for block in BLOCKS[blocks])
     scaled_matmul(x, x.T, a, b.T)
@@ -202,7 +203,7 @@ def compile_large(launches, target, blocks):  # noqa: F811
 
 
 @pytest.mark.parametrize("blocks", ["row", "128x128"])
-def test_large_products_do_not_spill(launches, simulator, blocks, tmp_path):  # noqa: F811
+def test_large_products_do_not_spill(launches, simulator, blocks, tmp_path):
     compiled = compile_large(launches, simulator, blocks)
     if "gfx" in simulator:
         code = Code(compiled)

@@ -6,8 +6,9 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pytest
-from ops_support import LAYOUTS, bfloat16, normal, wide
+from ops_support import LAYOUTS, wide
 from quantized_support import TYPES, dense, levels, random_weight, spread, values_of
+from support import bfloat16, normal
 
 import heddle as hd
 

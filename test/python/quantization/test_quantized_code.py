@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from ops_support import launches as launches
 from sass_support import PRODUCT, find, main_loop
 from support import bfloat16
 

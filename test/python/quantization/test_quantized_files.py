@@ -8,9 +8,9 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pytest
-from ops_support import bfloat16
 from quantized_support import dense, random_weight
 from safetensors import safe_open
+from support import bfloat16
 
 import heddle as hd
 

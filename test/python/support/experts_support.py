@@ -3,15 +3,16 @@
 import itertools
 
 import numpy as np
+import support
 import torch
 import torch.nn.functional as F
+from quantized_support import dense
 
 import heddle as hd
 
 
 def normal(*shape, dtype=torch.float32, seed=0):
-    values = np.random.default_rng([seed, *shape]).standard_normal(shape)
-    return torch.from_numpy(values).to(dtype)
+    return torch.from_numpy(support.normal(*shape, dtype=np.float64, seed=seed)).to(dtype)
 
 
 def choices(*shape, among):
@@ -54,17 +55,9 @@ def lora(x, a, b, adapters, scale=1.0):
     return scale * sum((adapters == i) * (x @ a[i].T @ b[i].T) for i in range(len(a)))
 
 
-def decoded(w):
-    def each_column(x):
-        return torch.as_tensor(x).double().repeat_interleave(w.group, -1)[..., : w.shape[-1]]
-
-    codes = torch.from_numpy(hd.asarray(w.codes).numpy().astype(np.float64))
-    return (codes - (0 if w.zeros is None else each_column(w.zeros))) * each_column(w.scales)
-
-
 def assert_close(got, expected, dtype=torch.float32):
     """Allows for the roundings between products, relative to the largest value."""
-    got = torch.as_tensor(got.full() if isinstance(got, hd.Sharded) else got)
+    got = torch.as_tensor(support.whole(got))
     assert got.dtype == dtype
     largest = float(expected.detach().abs().max()) if expected.numel() else 0
     tolerance = torch.finfo(dtype).eps * (2 if dtype.itemsize == 2 else 32) * largest
@@ -73,7 +66,9 @@ def assert_close(got, expected, dtype=torch.float32):
 
 def exact(reference, inputs):
     """The result in float64, a cotangent, and the gradients for that."""
-    wide = [decoded(x) if isinstance(x, hd.Quantized) else x.double() for x in inputs]
+    wide = [
+        torch.from_numpy(dense(x)) if isinstance(x, hd.Quantized) else x.double() for x in inputs
+    ]
     wide = [x.detach().requires_grad_() for x in wide]
     out = reference(*wide)
     cotangent = normal(*out.shape, dtype=inputs[0].dtype, seed=9)

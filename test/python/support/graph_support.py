@@ -7,10 +7,6 @@ import numpy as np
 import heddle as hd
 
 
-def normal(*shape, seed=0, dtype=np.float32):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
-
-
 def leaves(x):
     if isinstance(x, tuple | list | dict):
         return [

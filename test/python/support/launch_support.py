@@ -7,11 +7,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from repository import ROOT
 
 import heddle as hd
 
 HERE = Path(__file__).parent
-STAND_INS = HERE.parents[2] / "build/test/unit/Runtime"
+STAND_INS = ROOT / "build/test/unit/Runtime"
 
 
 @hd.kernel

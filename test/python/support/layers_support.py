@@ -5,6 +5,8 @@ import fcntl
 import numpy as np
 import torch
 import torch.nn.functional as F
+from quantized_support import dense
+from support import whole
 from torch.utils import _pytree as pytree
 
 import heddle as hd
@@ -77,35 +79,21 @@ def block(x, layer, heads):
     return x + gated_mlp(rms_norm(x, layer["mlp_norm"]), layer["mlp"])
 
 
-def whole(x):
-    return np.asarray(x.full() if isinstance(x, hd.Sharded) else x)
-
-
 def to_torch(tensors):
     """Floats become variables. Quantized weights are decoded by the definition, in NumPy."""
 
     def convert(x):
         if isinstance(x, hd.Quantized):
-            return torch.from_numpy(decoded(x))
-        x = torch.from_numpy(whole(x).copy())
+            return torch.from_numpy(dense(x))
+        x = torch.from_numpy(np.array(whole(x)))
         return x.double().requires_grad_() if x.is_floating_point() else x
 
     return pytree.tree_map(convert, tensors)
 
 
-def decoded(w):
-    def each_column(x):
-        x = np.asarray(x, np.float64)
-        return x if x.shape[1] == 1 else np.repeat(x, w.group, 1)[:, : w.shape[1]]
-
-    zeros = 0 if w.zeros is None else each_column(w.zeros)
-    columns = (hd.asarray(w.codes).numpy().astype(np.float64) - zeros) * each_column(w.scales)
-    return columns if w.channels is None else columns[:, np.argsort(w.channels)]
-
-
 def assert_close(actual, expected, name="the result", tolerance=2e-5):
     expected = expected.detach().numpy()
-    actual, scale = whole(actual), max(np.abs(expected).max(initial=0), 1e-3)
+    actual, scale = np.asarray(whole(actual)), max(np.abs(expected).max(initial=0), 1e-3)
     assert actual.shape == expected.shape, name
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, err_msg=name)
 

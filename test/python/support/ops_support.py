@@ -1,19 +1,7 @@
 """What the tests of hd.ops share."""
 
-from typing import NamedTuple
-
 import ml_dtypes
 import numpy as np
-import pytest
-
-import heddle as hd
-
-bfloat16 = ml_dtypes.bfloat16
-FLOATS = [np.float16, bfloat16, np.float32, np.float64]
-
-
-def normal(*shape, dtype=np.float32, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
 
 
 def wide(x):
@@ -43,33 +31,3 @@ def reversed_(x):
 
 
 LAYOUTS = [np.asfortranarray, sliced, reversed_]
-
-
-class Launch(NamedTuple):
-    kernel: hd.Kernel
-    grid: tuple
-    args: tuple
-    kwargs: dict
-    target: str
-
-    def ir(self):
-        return self.kernel._ir(self.target, self.args, self.kwargs)
-
-    def compile(self):
-        target = self.target.removeprefix("sim:")
-        return self.kernel.compile(*self.args, target=target, **self.kwargs)
-
-
-@pytest.fixture
-def launches(monkeypatch, request):
-    """Collects the launches that the test's `simulator`, or else Hopper, would get. None runs."""
-    seen, target = [], "sim:sm_90"
-    if "simulator" in request.fixturenames:
-        target = request.getfixturevalue("simulator")
-
-    def launcher(kernel, grid):
-        return lambda *args, **kwargs: seen.append(Launch(kernel, grid, args, kwargs, target))
-
-    monkeypatch.setattr(hd.Kernel, "__getitem__", launcher)
-    with hd.target(target):
-        yield seen

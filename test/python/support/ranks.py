@@ -75,6 +75,14 @@ def launch(launcher, size, *program, timeout=600, env=(), cwd=None):
     return subprocess.CompletedProcess(words, process.returncode, output)
 
 
+def line(axis):
+    """For a check: a mesh of all ranks along one axis."""
+    import heddle as hd
+    from heddle._distributed import transports
+
+    return hd.Mesh({axis: transports.world().size})
+
+
 def checks_of(module, folder=CHECKS):
     tree = ast.parse((folder / f"{module}.py").read_text(encoding="utf-8"))
     names = [each.name for each in tree.body if isinstance(each, ast.FunctionDef)]

@@ -7,11 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+from repository import PROGRAMS
+
 import heddle as hd
 
 HERE = Path(__file__).parent
 
-NVDISASM = HERE.parents[2] / "build" / "bin" / "nvdisasm"
+NVDISASM = PROGRAMS / "nvdisasm"
 
 PRODUCT = "[HIQ]G?MMA"
 

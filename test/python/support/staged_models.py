@@ -1,6 +1,7 @@
 """Small models for pipelines. `xp` is `heddle`, or `torch` for the reference."""
 
 import numpy as np
+from support import normal, whole
 
 import heddle as hd
 from heddle._graph.trees import leaves_of, map_tensors
@@ -9,8 +10,7 @@ WIDTH, WORDS = 12, 19
 
 
 def random(*shape, seed=0):
-    values = np.random.default_rng([seed, *shape]).standard_normal(shape)
-    return (values / np.sqrt(shape[0])).astype(np.float32)
+    return (normal(*shape, dtype=np.float64, seed=seed) / np.sqrt(shape[0])).astype(np.float32)
 
 
 def language_model(layers, width=WIDTH, tied=False):
@@ -83,6 +83,6 @@ def reference(function, params, *batch):
 
 def assert_close(got, wanted, tolerance=2e-5):
     for x, y in zip(leaves_of(got), leaves_of(wanted), strict=True):
-        x, y = x.full() if isinstance(x, hd.Sharded) else x, y.detach().numpy()
+        x, y = whole(x), y.detach().numpy()
         assert x.shape == y.shape
         np.testing.assert_allclose(x.astype(np.float64), y, atol=tolerance, rtol=10 * tolerance)

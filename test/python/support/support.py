@@ -1,4 +1,7 @@
-"""Helpers for the tests of the language."""
+"""Helpers for tests of any kind."""
+
+import resource
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -29,6 +32,18 @@ def small_integers(shape, dtype, seed=0):
     low = 0 if np.dtype(dtype).kind in "ub" else -3
     high = 2 if dtype is np.bool_ else 4
     return np.random.default_rng(seed).integers(low, high, shape).astype(dtype)
+
+
+def normal(*shape, dtype=np.float32, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+def whole(x):
+    return x.full() if isinstance(x, hd.Sharded) else x
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
 def counting(*shape, dtype=np.int32):

@@ -1,21 +1,15 @@
 """The model and the optimizer of examples/train_gpt.py, in PyTorch and float64."""
 
-import importlib.util
-from pathlib import Path
-
 import layers_support as plain
 import numpy as np
 import torch
 import torch.nn.functional as F
+from repository import example
 from torch.utils import _pytree as pytree
 
 import heddle as hd
 
-EXAMPLE = Path(__file__).parents[3] / "examples/train_gpt.py"
-train_gpt = importlib.util.module_from_spec(
-    spec := importlib.util.spec_from_file_location("train_gpt", EXAMPLE)
-)
-spec.loader.exec_module(train_gpt)
+train_gpt = example("train_gpt")
 
 TEXT = "Le métier à tisser lève les fils de chaîne, et la navette passe.\n" * 20
 MODEL = "--layers 2 --width 32 --heads 4 --key-heads 2"

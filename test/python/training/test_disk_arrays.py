@@ -3,17 +3,13 @@
 import json
 import os
 import resource
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support import resident_bytes
 
 import heddle as hd
 from heddle import _memories
-
-
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
 def test_copies_and_indexing_see_each_other(tmp_path):

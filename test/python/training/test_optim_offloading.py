@@ -26,6 +26,7 @@ from optim_support import (
     train,
     twins,
 )
+from support import resident_bytes
 from torch import nn
 
 import heddle as hd
@@ -295,11 +296,6 @@ def test_the_report_says_beforehand_what_a_run_takes(tmp_path, copies):
     assert device.pinned_bytes == report.streamed + report.host_buffers
     assert [path.stat().st_size for path in tmp_path.glob("*.state")] == [report.disk]
     assert f"{report.disk:,} bytes" in str(report)
-
-
-def resident_bytes():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * resource.getpagesize()
 
 
 def test_state_on_disk_takes_no_memory_to_step_or_to_load(tmp_path):

@@ -5,10 +5,10 @@ import functools
 import experts_support as plain
 from experts_support import assert_matches, by_graph, mixture, normal
 from layers_support import compile_in_turns
+from ranks import line
 
 import heddle as hd
 from heddle import parallel
-from heddle._distributed import transports
 
 compile_in_turns()
 
@@ -21,10 +21,6 @@ def on(mesh):
         return by_graph(function, (*inputs[:-2], *placed), cotangent, mesh)
 
     return differentiate
-
-
-def line():
-    return hd.Mesh(ep=transports.world().size)
 
 
 def assert_layer_matches(mesh, inputs, **options):
@@ -41,4 +37,4 @@ def assert_layer_matches(mesh, inputs, **options):
 
 
 def check_a_routed_layer():
-    assert_layer_matches(line(), mixture(5, 3))
+    assert_layer_matches(line("ep"), mixture(5, 3))

@@ -5,16 +5,12 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from layers_support import assert_matches, matrices, normal
+from ranks import line
 
 import heddle as hd
 from heddle import parallel
-from heddle._distributed import transports
 
 plain.compile_in_turns()
-
-
-def line(axis):
-    return hd.Mesh({axis: transports.world().size})
 
 
 def check_attention_with_grouped_heads():

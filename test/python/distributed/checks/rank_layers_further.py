@@ -5,8 +5,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from layers_support import assert_close, assert_matches, matrices, normal
-from rank_layers import assert_ring, dropped_attention, line
-from ranks import Skip
+from quantized_support import dense
+from rank_layers import assert_ring, dropped_attention
+from ranks import Skip, line
 
 import heddle as hd
 from heddle import parallel
@@ -62,7 +63,7 @@ def check_quantized_linear_follows_its_operands():
         for x_dims, w_dims in (("a", None), ()), ((), ("a", None)), ((None, "a"), (None, "a")):
             placed = hd.shard(x, *x_dims, mesh=mesh), hd.shard(w, *w_dims, mesh=mesh), bias
             assert_matches(hd.ops.linear, F.linear, (x, w, bias), mesh, placed)
-            assert_close(placed[1].dequantize(), torch.from_numpy(plain.decoded(w)))
+            assert_close(placed[1].dequantize(), torch.from_numpy(dense(w)))
 
 
 def check_scaled_matmul_follows_its_operands():

@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from support import whole
 
 import heddle as hd
 from heddle._distributed import transports
@@ -21,10 +22,6 @@ def random(*shape, seed=0):
 def chunks(x, count, axis=0):
     size = -(-x.shape[axis] // count)
     return np.split(x, [size * i for i in range(1, count)], axis)
-
-
-def whole(x):
-    return x.full() if isinstance(x, hd.Sharded) else x
 
 
 def assert_close(got, wanted):

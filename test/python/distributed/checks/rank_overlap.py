@@ -1,22 +1,15 @@
 """Graphs large enough to be chunked, bucketed and gathered twice, against NumPy."""
 
 import numpy as np
+from ranks import line
+from support import whole
 
 import heddle as hd
-from heddle._distributed import transports
 
 
 def draw(*shape, seed=0):
     """Small integers, whose sums are exact in any order."""
     return np.random.default_rng([seed, *shape]).integers(-3, 4, shape).astype(np.float32)
-
-
-def line(axis):
-    return hd.Mesh({axis: transports.world().size})
-
-
-def whole(x):
-    return x.full() if isinstance(x, hd.Sharded) else x
 
 
 def is_chunked(compiled):
