@@ -12,7 +12,7 @@
 // CHECK-NEXT: peak memory of 2043904 ranks (dp 0-4095, tp 2501-2999):
 // CHECK-NEXT: device: 512 bytes: arguments 0,
 // CHECK: start 1: all-reduce over tp, 512 bytes
-// CHECK-NEXT: ranks.mlir:[[#]]: %y = graph.contract
+// CHECK-NEXT: print-plan.mlir:[[#]]: %y = graph.contract
 // CHECK-NEXT: cause:
 // CHECK: wait for 1
 
