@@ -1,4 +1,4 @@
-"""Finding the lists and dicts that only one variable can ever refer to.
+"""Finding where only one variable can refer to a list or dict.
 
 Changing one in place is then the same as assigning a changed copy to its variable, and in that
 form run-time loops and branches can carry it.
@@ -7,6 +7,7 @@ form run-time loops and branches can carry it.
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 
 _FRESH = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.BinOp)
 _MUTATORS = {"append", "extend", "insert", "pop", "update"}
@@ -61,8 +62,40 @@ def _harmless(node: ast.AST) -> list[ast.AST]:
     return [changed] if (changed := changed_variable(node)) else []
 
 
-def unaliased(body: list[ast.stmt]) -> frozenset[str]:
-    nodes = [node for statement in body for node in ast.walk(statement)]
-    harmless = {part for node in nodes for part in _harmless(node)}
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    return frozenset(n.id for n in names) - {n.id for n in names if n not in harmless}
+def _renewed(node: ast.stmt) -> set[str]:
+    """The variables to which a statement gives a container that it has just made."""
+    parts = _harmless(node) if isinstance(node, ast.Assign) else []
+    renewed = {x for x in parts if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)}
+    stored = (x for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store))
+    return {x.id for x in renewed} - {x.id for x in stored if x not in renewed}
+
+
+def unaliased(body: list[ast.stmt], parameters: Iterable[str]) -> set[ast.Name]:
+    """The uses of a variable that no path reaches with an alias of its value."""
+    found: set[ast.Name] = set()
+
+    def use(part: ast.AST, shared: set[str]) -> set[str]:
+        nodes = list(ast.walk(part))
+        harmless = {x for node in nodes for x in _harmless(node)}
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        shared = shared | {name.id for name in names if name not in harmless}
+        found.update(name for name in names if name.id not in shared)
+        return shared
+
+    def walk(block: list[ast.stmt], shared: set[str]) -> set[str]:
+        for node in block:
+            match node:
+                case ast.If():
+                    shared = use(node.test, shared)
+                    shared = walk(node.body, shared) | walk(node.orelse, shared)
+                case ast.For() | ast.While():
+                    # Any part of a loop may have run before any other.
+                    shared = use(node, shared)
+                    walk(node.body, shared)
+                    walk(node.orelse, shared)
+                case _:
+                    shared = use(node, shared) - _renewed(node)
+        return shared
+
+    walk(body, set(parameters))
+    return found

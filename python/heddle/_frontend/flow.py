@@ -63,8 +63,9 @@ class Flow:
         self.captured = self.locals & {
             name for n in inner for name in _read(n).difference(parameters(n))
         }
-        #: Variables whose list or dict may be copied instead of changed in place.
-        self.unaliased = (unaliased(self.body) & self.locals) - self.captured - {*parameters(node)}
+        #: Where a variable's list or dict may be copied instead of changed in place.
+        private = self.locals - self.captured
+        self.unaliased = {x for x in unaliased(self.body, parameters(node)) if x.id in private}
         loops = [n for s in self.body for n in _scope(s) if isinstance(n, Loop)]
         self.loop_bodies = {n: [*n.body, ast.copy_location(ast.Continue(), n)] for n in loops}
         self.loop_assigns = {n: self._assigned_in(n) for n in loops}
@@ -83,7 +84,7 @@ class Flow:
     def _assigned_in(self, loop: Loop) -> Names:
         parts = [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]
         changed = (changed_variable(node) for part in parts for node in _scope(part))
-        return assigned(*parts) | (self.unaliased & {name.id for name in changed if name})
+        return assigned(*parts) | {name.id for name in changed if name and name in self.unaliased}
 
     def _uses(self, node: ast.AST) -> Names:
         if node not in self._reads:

@@ -102,7 +102,7 @@ class Tracer:
     def prepare_change(self, variable: ast.expr | None) -> None:
         """Gives `variable` a container that can be changed here, if no one could tell."""
         frame = self.frame
-        if isinstance(variable, ast.Name) and variable.id in frame.flow.unaliased:
+        if isinstance(variable, ast.Name) and variable in frame.flow.unaliased:
             value = frame.variables.get(variable.id)
             if isinstance(value, list | dict) and not self._owns(value):
                 frame.variables[variable.id] = self.own(value.copy())
@@ -114,7 +114,8 @@ class Tracer:
             kind = type(container).__name__
             raise CompileError(
                 f"cannot change a shared {kind} that was made outside the kernel, or outside this "
-                f"run-time loop or branch\nassign a new {kind} to the variable instead"
+                f"run-time loop or branch\nit counts as shared once it has gone to a function or "
+                f"another variable; assign a new {kind} to the variable instead"
             )
 
 

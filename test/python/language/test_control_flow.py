@@ -252,6 +252,58 @@ def test_lists_and_dicts_are_changed_in_place():
     check_like_python(f, [0, 1, 2, 7])
 
 
+def test_a_list_is_shared_only_from_where_it_is_passed_on():
+    def spread(items):
+        return max(items) - min(items)
+
+    def f(n):
+        total = 0
+        for i in range(n):
+            sums = [i, 1]
+            for k in range(n):
+                for j in hd.unroll(2):
+                    sums[j] += k * (j + 2)
+            if i % 2:
+                sums[0] *= 5
+            total += spread(sums)
+        kept = [total, 0]
+        for i in range(n):
+            kept[1] += i
+        other = kept
+        return spread(kept), *other
+
+    check_like_python(f, [0, 1, 4])
+
+
+def test_a_list_that_may_be_shared_cannot_change_in_a_loop():
+    def before(n):
+        items = [0]
+        other = items
+        for i in range(n):
+            items[0] += i
+        return other
+
+    def on_one_path(n):
+        items, other = [0], [0]
+        if n > 1:
+            other = items
+        for i in range(n):
+            items[0] += i
+        return other
+
+    def in_an_earlier_iteration(n):
+        items, other, total = [0], [0], 0
+        for i in range(n):
+            items[0] += i
+            total += other[0]
+            other = items
+        return (total,)
+
+    for f in before, on_one_path, in_an_earlier_iteration:
+        with pytest.raises(hd.CompileError, match="cannot change a shared list"):
+            check_like_python(f, [3])
+
+
 def test_what_is_not_really_carried_may_change_or_stay_constant():
     def f(x, n, halve=False):
         size, scratch = 4, x

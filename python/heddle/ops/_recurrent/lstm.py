@@ -40,8 +40,8 @@ def lstm_step(
     for source, w in (x, w_input), (h, w_hidden):
         for k in range(0, source.shape[1], BK):
             inputs = source.load((row, k), (ROWS, BK)).T
-            weights = [w[gate].load((unit, k), (UNITS, BK)) for gate in hd.unroll(4)]
-            sums = [hd.dot(weights[gate], inputs, sums[gate]) for gate in hd.unroll(4)]
+            for gate in hd.unroll(4):
+                sums[gate] = hd.dot(w[gate].load((unit, k), (UNITS, BK)), inputs, sums[gate])
     if bias is not None:
         sums = [s + bias[i].load(unit, UNITS).to(s.dtype)[:, None] for i, s in enumerate(sums)]
     if kept_sums is not None:
