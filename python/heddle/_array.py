@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from . import _bits, _dtypes, _native, _targets, _tracing
 from ._dtypes import DType
-from ._errors import LaunchError
+from ._errors import ArrayError, LaunchError
 from ._frameworks import is_fake
 from ._interop import DTYPE_OF_CODE, code_of
 
@@ -23,7 +23,7 @@ Index = SupportsIndex | slice | EllipsisType | None
 def read_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
     extents = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     if not all(0 <= extent < 2**63 for extent in extents):
-        raise ValueError(f"the extents of a shape must be from 0 to 2**63 - 1, not {extents}")
+        raise ArrayError(f"the extents of a shape must be from 0 to 2**63 - 1, not {extents}")
     return extents
 
 
@@ -165,9 +165,33 @@ class Array(_native.Tensor):
     def T(self) -> Array:
         return self.transpose()
 
-    def reshape(self, *shape: Any) -> Array:
-        """Returns a view of another shape. It is a `ValueError` if that needs a copy."""
-        return self._follow(self._layout().reshape(*shape, copy=False))
+    def reshape(self, *shape: Any, copy: bool | None = None) -> Array:
+        """Returns a view of another shape or, if there is none, a read-only copy.
+
+        Args:
+            copy: True always gives a new array that can be written, and False never copies.
+        """
+        try:
+            extents = np.broadcast_to(np.uint8(0), self.shape).reshape(*shape).shape
+        except ValueError:
+            wanted = shape[0] if len(shape) == 1 else shape
+            raise ArrayError(f"cannot reshape an array of shape {self.shape} to {wanted}") from None
+        view = self._reshaped(extents)
+        if view is not None:
+            return view.copy() if copy else view
+        if copy is False:
+            raise ArrayError(f"reshaping {self!r} to {extents} needs a copy")
+        made = self._reshaped_copy(extents)
+        return made if copy else made._locked()
+
+    def _reshaped(self, shape: tuple[int, ...]) -> Array | None:
+        try:
+            return self._follow(self._layout().reshape(shape, copy=False))
+        except ValueError:
+            return None
+
+    def _reshaped_copy(self, shape: tuple[int, ...]) -> Array:
+        return self.copy()._view(shape, dense_strides(shape))
 
     def view(self, dtype: object, *, packed: bool | None = None) -> Array:
         """Returns the same bits as another dtype.

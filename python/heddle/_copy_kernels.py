@@ -22,12 +22,13 @@ def copy_into(x: Array, out: Array) -> None:
     if x.size == 0:
         return
     rows = math.prod(x.shape[:-1])
-    try:
-        x = x.reshape(rows, x.size // rows)
-    except ValueError:
-        x = x.copy().reshape(rows, -1)
+    shape = rows, x.size // rows
+    if x._reshaped(shape) is None:
+        # A packed array's own reshape would unpack it, which comes back here.
+        x = x.copy()
+    x = x.reshape(shape, copy=False)
     # The padding takes the zeros that are read past the edge, and so no store is a partial one.
-    out = out.reshape(x.shape)._whole_blocks()
+    out = out.reshape(shape, copy=False)._whole_blocks()
     height, width = (1, 1024) if rows == 1 else (16, 128)
     # Arrays on a GPU run there, whatever is chosen.
     with _targets.target("cpu"):

@@ -68,6 +68,10 @@ class LaunchError(Error):
     __module__ = "heddle"
 
 
+class ArrayError(Error, ValueError):
+    """An array cannot have the shape, the view or the packing that was asked for."""
+
+
 class Unsuited(LaunchError):
     """A compiled graph relies on a fact that these sizes lack. Nothing ran."""
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from . import _bits, _dtypes, _native, _targets
 from ._array import Array, Index, allocate, read_index
 from ._dtypes import DType
-from ._errors import Error, LaunchError
+from ._errors import ArrayError, Error, LaunchError
 from ._interop import code_of
 
 #: As `tile.packed` has it. The plain order is empty.
@@ -39,9 +39,9 @@ class Format(NamedTuple):
         if not isinstance(packed, str) and not packed:
             return None
         if dtype.bits > 8 or dtype is _dtypes.bool_:
-            raise ValueError(f"only numbers of 8 bits or fewer can be packed, not {dtype}")
+            raise ArrayError(f"only numbers of 8 bits or fewer can be packed, not {dtype}")
         if rank == 0:
-            raise ValueError("an array of shape () has no axis to pack")
+            raise ArrayError("an array of shape () has no axis to pack")
         order: Order = ()
         if isinstance(packed, str) and _targets.check_target(packed) != "cpu":
             order = tuple(_native.weight_order(packed))
@@ -198,25 +198,29 @@ class PackedArray(Array):
 
     permute = transpose
 
-    def reshape(self, *shape: Any) -> Array:
-        extents = self._layout().reshape(*shape).shape
+    def _reshaped(self, shape: tuple[int, ...]) -> Array | None:
+        """A view keeps the packed axis, or regroups whole periods of the last."""
         before, held = math.prod(self.shape[: self._axis]), self._carriers.shape[self._axis]
         if self.size == 0:
-            return PackedArray.allocate(extents, self._format, self._device)
-        for axis in reversed(range(len(extents))):
-            if extents[axis] == self._count and math.prod(extents[:axis]) == before:
-                return self._over(self._carriers.reshape(replaced(extents, axis, held)), axis)
+            return PackedArray.allocate(shape, self._format, self._device)
+        for axis in reversed(range(len(shape))):
+            if shape[axis] == self._count and math.prod(shape[:axis]) == before:
+                carriers = self._carriers._reshaped(replaced(shape, axis, held))
+                return None if carriers is None else self._over(carriers, axis)
 
         elements = self._format.period[0]
         is_whole = self._first == 0 and self._count % elements == 0
-        if not (extents and is_whole and self._axis == self.ndim - 1) or extents[-1] % elements:
-            raise ValueError(
-                f"reshaping this packed array from {self.shape} to {extents} needs a copy; keep "
-                f"axis {self._axis} as it is, or make it the last and split it into multiples of "
-                f"{elements} that start at one"
-            )
-        carriers = self._run(0, self._count)._carriers.reshape(self._format.carrier_shape(extents))
-        return PackedArray(carriers, self._format, len(extents) - 1, 0, extents[-1], True)
+        if not (shape and is_whole and self._axis == self.ndim - 1) or shape[-1] % elements:
+            return None
+        carriers = self._run(0, self._count)._carriers._reshaped(self._format.carrier_shape(shape))
+        if carriers is None:
+            return None
+        return PackedArray(carriers, self._format, len(shape) - 1, 0, shape[-1], True)
+
+    def _reshaped_copy(self, shape: tuple[int, ...]) -> Array:
+        from ._conversions import store, unpack
+
+        return store(unpack(self).reshape(shape), self._format if shape else None)
 
     def _copy_to(self, device: _native.Device) -> PackedArray:
         carriers = swapped(swapped(self._carriers, self._axis)._copy_to(device), self._axis)

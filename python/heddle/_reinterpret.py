@@ -6,6 +6,7 @@ from . import _dtypes
 from ._array import Array
 from ._conversions import store
 from ._dtypes import DType
+from ._errors import ArrayError
 from ._packed import Format, PackedArray, replaced, swapped
 
 
@@ -25,7 +26,7 @@ def _resize(x: Array, dtype: DType, axis: int) -> Array:
         if any(offset % new for offset in (x._address, *offsets)):
             cause = f"its rows are not aligned to {new} bytes; use .copy() first"
     if cause:
-        raise ValueError(f"cannot view this array as elements of {new * 8} bits: {cause}")
+        raise ArrayError(f"cannot view this array as elements of {new * 8} bits: {cause}")
     strides = replaced([step * old // new for step in steps], axis, 1)
     return x._view(replaced(x.shape, axis, extent * old // new), strides, dtype=dtype)
 
@@ -34,7 +35,7 @@ def reinterpret(x: Array, dtype: DType, packed: bool | None) -> Array:
     is_loose = x.dtype.bits < 8 and not x.packed
     packs = dtype.bits < 8 and (not is_loose if packed is None else packed)
     if packed and dtype.bits > 8:
-        raise ValueError(f"only numbers of 8 bits or fewer can be packed, not {dtype}")
+        raise ArrayError(f"only numbers of 8 bits or fewer can be packed, not {dtype}")
 
     axis = x.ndim - 1
     if isinstance(x, PackedArray):
@@ -46,10 +47,10 @@ def reinterpret(x: Array, dtype: DType, packed: bool | None) -> Array:
             plain = store(swapped(x, axis), Format.of(x.dtype, True, x.ndim))
             return swapped(reinterpret(plain._locked(), dtype, packed), axis)
         if x._first:
-            raise ValueError(f"cannot view this array as {dtype}: its rows start inside a byte")
+            raise ArrayError(f"cannot view this array as {dtype}: its rows start inside a byte")
         x = x._carriers
     if axis < 0 and (packs or dtype.itemsize != x.dtype.itemsize):
-        raise ValueError(f"cannot view one {x.dtype} as {dtype}; give the array an axis first")
+        raise ArrayError(f"cannot view one {x.dtype} as {dtype}; give the array an axis first")
     if not packs:
         return _resize(x, dtype, axis)
     carriers, format = _resize(x, _dtypes.uint8, axis), Format(dtype, ())

@@ -207,13 +207,22 @@ def test_views_match_numpy(data):
         np.testing.assert_array_equal(array.numpy(), expected, strict=True)
 
 
-def test_reshape_makes_only_views():
+def test_reshape_makes_a_view_or_else_a_read_only_copy():
     x = np.arange(24).reshape(4, 6)
     view = hd.asarray(x)[:, 2:].reshape(2, -1, 2, 2)
     np.testing.assert_array_equal(view, x[:, 2:].reshape(2, 2, 2, 2))
     assert np.shares_memory(view, x)
-    with pytest.raises(ValueError, match="copy"):
-        hd.asarray(x).T.reshape(24)
+    turned = hd.asarray(x).T
+    np.testing.assert_array_equal(turned.reshape(3, -1), x.T.reshape(3, 8))
+    with pytest.raises(hd.LaunchError, match="'out' is read-only"):
+        copy[1](np.zeros(24), turned.reshape(24))
+    for source in turned, hd.asarray(x):
+        copy[1](np.zeros(24), source.reshape(24, copy=True))
+    assert x[3, 5] == 23
+    for shape, message in (24, "needs a copy"), ((5, -1), r"shape \(6, 4\) to \(5, -1\)"):
+        with pytest.raises(hd.Error, match=message) as caught:
+            turned.reshape(shape, copy=False)
+        assert isinstance(caught.value, ValueError)
 
 
 def test_wrong_uses_of_arrays():
