@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -13,17 +14,18 @@ from ._compiled import _find_ptxas
 from ._errors import CompileError, LaunchError, with_article
 from ._frontend import (
     MISSING,
+    Argument,
     ConstArg,
     ListArg,
     PackedArg,
     ScalarArg,
     TensorArg,
+    TupleArg,
     const_parameters,
     trace,
 )
 from ._interop import DTYPE_OF_CODE
 
-Argument = TensorArg | PackedArg | ListArg | ScalarArg | ConstArg
 Schedule = tuple[tuple[str, int], ...]
 
 # A program that passes a new lambda or sets a global before each launch must not grow for ever.
@@ -56,6 +58,24 @@ def _argument(kind: str, *fields: Any) -> Argument:
     return ScalarArg(*fields) if kind == "scalar" else ConstArg(*fields)
 
 
+def _arguments(names: Iterable[str], described: Sequence[Any]) -> dict[str, Argument]:
+    arguments: dict[str, Argument] = {}
+    for name, (kind, *details) in zip(names, described, strict=True):
+        if kind == "tuple":
+            arguments[name] = whole = TupleArg(details[0], len(details[1]))
+            arguments |= _arguments(whole.labels(name), details[1])
+        else:
+            arguments[name] = _argument(kind, *details)
+    return arguments
+
+
+def _as_list(described: Any) -> Any:
+    """A tuple of tensors of one dtype as a list of them. Anything else stays as it is."""
+    fields = described[2] if described[0] == "tuple" else []
+    is_alike = fields and all(x[0] == "tensor" and x[1] == fields[0][1] for x in fields)
+    return ("list", fields[0][1]) if is_alike else described
+
+
 def _summary(argument: Argument) -> str:
     if isinstance(argument, PackedArg):
         return (
@@ -70,6 +90,8 @@ def _summary(argument: Argument) -> str:
         return f"a list of {argument.dtype} tensors"
     if isinstance(argument, ScalarArg):
         return f"a run-time {argument.kind.__name__}"
+    if isinstance(argument, TupleArg):
+        return f"{with_article(argument.kind.__name__)} of {argument.length}"
     return reprlib.repr(argument.value)
 
 
@@ -86,7 +108,7 @@ class Specialization:
     """One trace of a kernel, and the modules compiled from it."""
 
     # What a launch reads is in slots, which are quicker to reach.
-    __slots__ = ("__dict__", "guards", "modules", "snapshots", "written")
+    __slots__ = ("__dict__", "guards", "lists", "modules", "snapshots", "written")
 
     def __init__(self, dispatcher: Dispatcher, arguments: dict[str, Argument], cause: str) -> None:
         self._dispatcher = dispatcher
@@ -97,7 +119,7 @@ class Specialization:
         #: Those of the IR, and whether each is a tensor.
         self._parameters: dict[str, bool] = {}
         for name, argument in arguments.items():
-            if not isinstance(argument, ConstArg):
+            if not isinstance(argument, ConstArg | TupleArg):
                 self._parameters[name] = not isinstance(argument, ScalarArg)
             if isinstance(argument, ListArg):
                 self._parameters[f"{name}.table"] = True
@@ -107,6 +129,8 @@ class Specialization:
         self.guards = tuple((g.holder, g.name, g.value) for g in self._trace.guards)
         self.snapshots = tuple(self._trace.snapshots)
         self.written = bytes(name in self._trace.written for name in self._parameters)
+        #: The positions of the named tuples that the kernel takes as lists of tensors.
+        self.lists: tuple[int, ...] = ()
         self.modules: dict[object, _native.Module] = {}
 
     def _tensor_facts(self, facts: list[Any]) -> dict[str, Facts]:
@@ -192,12 +216,24 @@ class Dispatcher:
 
     def specialize(self, key: bytes, described: list[tuple[Any, ...]]) -> Specialization:
         stale = self.specializations.get(key, ())
-        arguments = {n: _argument(*d) for n, d in zip(self.parameters, described, strict=True)}
-        made = Specialization(self, arguments, stale[0].staleness() if stale else "")
+        made = self._trace(described, stale[0].staleness() if stale else "")
         if len(self.specializations) >= _MAX_KEYS:
             self.specializations.clear()
         self.specializations[key] = (made, *stale)[:_MAX_TRACES_PER_KEY]
         return made
+
+    def _trace(self, described: list[tuple[Any, ...]], cause: str) -> Specialization:
+        """A named tuple of tensors also serves a kernel that is written for a list of them."""
+        try:
+            return Specialization(self, _arguments(self.parameters, described), cause)
+        except CompileError:
+            listed = [*map(_as_list, described)]
+            if lists := tuple(i for i, x in enumerate(listed) if x is not described[i]):
+                with contextlib.suppress(CompileError):
+                    made = Specialization(self, _arguments(self.parameters, listed), cause)
+                    made.lists = lists
+                    return made
+            raise
 
 
 def call_by_name(

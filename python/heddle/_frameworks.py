@@ -34,9 +34,21 @@ def is_symbolic(x: object) -> bool:
     return type(x).__name__ == "SymInt"
 
 
+def as_tuple(x: Any) -> Any:
+    """An object such as an `hd.Quantized` stands for the named tuple of its `_as_fields`."""
+    return x._as_fields() if hasattr(type(x), "_as_fields") else x
+
+
 def leaves(values: Iterable[Any]) -> list[Any]:
-    """The arguments of a launch, with each list or tuple replaced by its items."""
-    return [x for each in values for x in (each if isinstance(each, list | tuple) else [each])]
+    """What nested lists and tuples hold. Each is opened once, as a constant may repeat them."""
+    found, opened, pending = [], {}, [*values][::-1]
+    while pending:
+        if not isinstance(x := as_tuple(pending.pop()), list | tuple):
+            found.append(x)
+        elif id(x) not in opened:
+            opened[id(x)] = x
+            pending += reversed(x)
+    return found
 
 
 def is_for_jax(values: Any) -> bool:
@@ -64,8 +76,7 @@ def divert(kernel: Kernel, grid: Any, args: tuple[Any, ...], kwargs: dict[str, A
         from ._torch import launches
 
         return launches.trace(kernel, grid, args, kwargs)
-    # What nests deeper is a constant, which may be too large to walk.
-    if is_for_jax([x for x in values if not isinstance(x, list | tuple)]):
+    if is_for_jax(values):
         from . import _jax
 
         return _jax.launch(kernel, grid, args, kwargs)

@@ -26,6 +26,7 @@ from ._graph.function import Graph, grad
 from ._graph.ir.nodes import Node
 from ._graph.tracing.locations import here
 from ._kernel import Kernel
+from ._tuples import map_arguments
 
 if TYPE_CHECKING:
     from ._custom_vjp import CustomVjp
@@ -276,9 +277,10 @@ def launch(kernel: Kernel, grid: Any, args: Sequence[Any], kwargs: dict[str, Any
             return made[-1]
 
         # By position, so that the results' order does not depend on that of keywords.
-        values = [allocate(x) for x in args]
         order = [name for name in kernel._dispatcher.parameters if name in kwargs]
-        named = {name: allocate(kwargs[name]) for name in dict.fromkeys([*order, *kwargs])}
+        values, named = map_arguments(
+            kernel._dispatcher, args, dict.fromkeys(order) | kwargs, allocate
+        )
         kernel[grid](*values, **named)
         return made[0] if len(made) == 1 else tuple(made) or None
 

@@ -16,6 +16,7 @@ from ._compiled import CompiledKernel, TensorSpec, stand_in
 from ._dispatch import Dispatcher, Schedule
 from ._errors import CompileError, LaunchError, with_article
 from ._frameworks import dynamo_options, dynamo_subscript, traced_as
+from ._tuples import map_arguments
 
 Extents = SupportsIndex | Sequence[SupportsIndex]
 
@@ -42,20 +43,15 @@ def _read_requirements(require: Iterable[str], fn: FunctionType) -> tuple[str, .
     return tuple(name for name in _REQUIREMENTS if name in names)
 
 
-def with_stand_ins(values: Iterable[object]) -> tuple[object, ...]:
-    """Replaces each `hd.TensorSpec`, also in a list, by a tensor that nothing reads."""
-
-    def replace(position: int, value: object) -> object:
-        if isinstance(value, list | tuple) and any(isinstance(x, TensorSpec) for x in value):
-            # Only their dtype counts, and empty ones overlap nothing.
-            items = (
-                TensorSpec(0, x.dtype, packed=x.packed) if isinstance(x, TensorSpec) else x
-                for x in value
-            )
-            return [stand_in(item, 0) for item in items]
+def _stand_in(value: object, position: int) -> object:
+    """Replaces an `hd.TensorSpec`, also in a list, by a tensor that nothing reads."""
+    if not isinstance(value, list):
         return stand_in(value, position)
-
-    return tuple(itertools.starmap(replace, enumerate(values)))
+    # Only their dtype counts, and empty ones overlap nothing.
+    return [
+        stand_in(TensorSpec(0, x.dtype, packed=x.packed), 0) if isinstance(x, TensorSpec) else x
+        for x in value
+    ]
 
 
 class Kernel:
@@ -139,7 +135,11 @@ class Kernel:
 
     def _ir(self, target: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         _targets.check_target(target, CompileError)
-        values = with_stand_ins((*args, *kwargs.values()))
+        positions = itertools.count()
+        args, kwargs = map_arguments(
+            self._dispatcher, args, kwargs, lambda x: _stand_in(x, next(positions))
+        )
+        values = *args, *kwargs.values()
         specialization, facts = _native.specialize(self, target, values, tuple(kwargs))
         return specialization.ir(facts, self._schedule)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import FunctionType
@@ -11,13 +9,22 @@ from typing import Any
 
 from .._dtypes import DType, dtype, int64
 from .._errors import CompileError
-from .._language import Const
 from . import loops, statements  # noqa: F401  (they register their handlers)
 from .guards import MISSING, Guard
 from .inlining import from_python, inline
 from .ir import Origin, Value, quote
 from .lists import TensorList
 from .packing import PackedArg, packed_view
+from .parameters import (
+    Argument,
+    ConstArg,
+    ListArg,
+    ScalarArg,
+    TensorArg,
+    TupleArg,
+    const_fields,
+    const_parameters,
+)
 from .printing import format_value
 from .tracer import OutOfBudgetError, Tracer
 from .views import View, argument_view
@@ -32,44 +39,14 @@ __all__ = [
     "ScalarArg",
     "TensorArg",
     "Trace",
+    "TupleArg",
+    "const_fields",
     "const_parameters",
     "format_value",
     "trace",
 ]
 
 _IR_VERSION = 1
-
-
-@dataclass(frozen=True)
-class TensorArg:
-    dtype: DType
-    rank: int
-
-
-@dataclass(frozen=True)
-class ListArg:
-    """A list of tensors. It becomes two parameters of the IR.
-
-    The first has the argument's name and is a flat view that spans all the tensors. The second,
-    `<name>.table`, is an int64 view with a row for each: its offset in the first, and its length.
-    """
-
-    dtype: DType
-
-
-@dataclass(frozen=True)
-class ScalarArg:
-    """A run-time scalar. `kind` is int, float or bool."""
-
-    kind: type
-
-
-@dataclass(frozen=True)
-class ConstArg:
-    value: Any
-
-
-Argument = TensorArg | PackedArg | ListArg | ScalarArg | ConstArg
 
 
 @dataclass(frozen=True)
@@ -112,33 +89,12 @@ class Trace:
         )
 
 
-def _is_const(annotation: object, namespace: dict[str, Any]) -> bool:
-    if not isinstance(annotation, str):
-        return annotation is Const
-    try:
-        node = ast.parse(annotation.strip("'\" "), mode="eval").body
-    except SyntaxError:
-        return False
-    node = node.value if isinstance(node, ast.Subscript) else node
-    if isinstance(node, ast.Name):
-        return node.id == "Const" or namespace.get(node.id) is Const
-    return isinstance(node, ast.Attribute) and node.attr == "Const"
-
-
-def const_parameters(fn: FunctionType) -> frozenset[str]:
-    """The parameters that are annotated `hd.Const`."""
-    namespace = getattr(inspect.unwrap(fn), "__globals__", {})
-    parameters = inspect.signature(fn).parameters
-    return frozenset(name for name, p in parameters.items() if _is_const(p.annotation, namespace))
-
-
 def trace(fn: FunctionType, arguments: Mapping[str, Argument]) -> Trace:
-    """Traces a kernel. `arguments` describes each of its parameters, in order."""
+    """Traces a kernel. `arguments` describes each of its parameters and their fields, in order."""
     t = Tracer()
     kernel = from_python(t, fn)
     b = t.b
     b.location = location = kernel.file.location(kernel.node)
-    values: dict[str, object] = {}
     parameters: dict[str, str] = {}
 
     def tensor(name: str, dtype: DType, rank: int) -> View:
@@ -151,20 +107,26 @@ def trace(fn: FunctionType, arguments: Mapping[str, Argument]) -> Trace:
         parameters[name] = f"{value.name}: {value.type}"
         return value
 
-    for name, argument in arguments.items():
-        if isinstance(argument, ConstArg):
-            values[name] = t.outside.capture(argument.value)
-        elif isinstance(argument, TensorArg):
-            values[name] = tensor(name, argument.dtype, argument.rank)
-        elif isinstance(argument, PackedArg):
-            carriers = tensor(name, argument.carrier, argument.rank)
-            first, count = scalar(f"{name}.first", int), scalar(f"{name}.count", int)
-            values[name] = packed_view(b, argument, carriers, first, count)
-        elif isinstance(argument, ListArg):
-            span = tensor(name, argument.dtype, 1)
-            values[name] = TensorList(span, tensor(f"{name}.table", int64, 2))
-        else:
-            values[name] = scalar(name, argument.kind)
+    pending = iter(arguments.items())
+
+    def receive(name: str, argument: Argument) -> object:
+        match argument:
+            case ConstArg():
+                return t.outside.capture(argument.value)
+            case TupleArg():
+                return argument.make([receive(*next(pending)) for _ in range(argument.length)])
+            case TensorArg():
+                return tensor(name, argument.dtype, argument.rank)
+            case PackedArg():
+                carriers = tensor(name, argument.carrier, argument.rank)
+                first, count = scalar(f"{name}.first", int), scalar(f"{name}.count", int)
+                return packed_view(b, argument, carriers, first, count)
+            case ListArg():
+                span = tensor(name, argument.dtype, 1)
+                return TensorList(span, tensor(f"{name}.table", int64, 2))
+        return scalar(name, argument.kind)
+
+    values = {name: receive(name, argument) for name, argument in pending}
     try:
         inline(t, kernel, values)
     except OutOfBudgetError as error:

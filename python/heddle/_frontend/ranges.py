@@ -77,6 +77,7 @@ def items_of(t: Tracer, x: object) -> list[object]:
         advice = "\nonly a for statement can loop over it" if isinstance(x, Range) else ""
         if isinstance(x, TensorList):
             advice = "\nits length is a run-time value; write for i in range(len(ts))"
+            advice += "\nto pass a fixed number of tensors, each with its shape, use a NamedTuple"
         raise CompileError(f"cannot iterate over {describe(x)} at compile time{advice}")
     is_plain = isinstance(x, tuple | list | dict | Iterator | MappingView)
     items = [unboxed(item) for item in (_prefix(x) if is_plain else t.evaluate(_prefix, x))]

@@ -7,9 +7,10 @@ from typing import Any
 
 from .. import _dtypes
 from .._errors import CompileError, with_article
-from .._frontend import Argument, ConstArg, ScalarArg, TensorArg
+from .._frontend import Argument, ConstArg, ScalarArg, TensorArg, TupleArg
 from .._frontend.casts import unboxed
 from .._kernel import Kernel
+from .._tuples import flatten
 from .ir.bodies import trace_kernel
 from .ir.builder import Builder
 from .ir.nodes import Aliased, Node, Packed
@@ -28,8 +29,14 @@ def bind(kernel: Kernel, args: Sequence[object], kwargs: Mapping[str, object]) -
     return bound.arguments
 
 
+def bind_fields(
+    kernel: Kernel, args: Sequence[object], kwargs: Mapping[str, object]
+) -> dict[str, Any]:
+    return flatten(kernel._dispatcher, bind(kernel, args, kwargs))
+
+
 def emit(b: Builder, kernel: Kernel, grid: Any, values: Mapping[str, Any]) -> dict[str, Node]:
-    """Returns what each parameter that the kernel writes holds afterwards."""
+    """`values` are flattened. Returns what each tensor that the kernel writes holds afterwards."""
     dispatcher = kernel._dispatcher
     arguments: dict[str, Argument] = {}
     operands: list[Node] = []
@@ -54,12 +61,14 @@ def emit(b: Builder, kernel: Kernel, grid: Any, values: Mapping[str, Any]) -> di
         return ScalarArg(_KINDS[x.dtype.kind])
 
     for name, given in values.items():
-        value: Any = unboxed(given)
-        if name in dispatcher.constants and isinstance(value, Node | Aliased | Packed):
+        value: Any = unboxed(given.value if isinstance(given, ConstArg) else given)
+        if isinstance(given, ConstArg) and isinstance(value, Node | Aliased | Packed):
             raise CompileError(
                 f"{dispatcher.name}: '{name}' is an hd.Const, but got a value of the graph"
             )
-        if name in dispatcher.constants or value is None:
+        if isinstance(given, TupleArg):
+            arguments[name] = given
+        elif isinstance(given, ConstArg):
             arguments[name] = ConstArg(b.symbols.fix(value) if isinstance(value, Size) else value)
         elif isinstance(value, Packed):
             tensor(name, value.carriers)
@@ -75,8 +84,9 @@ def emit(b: Builder, kernel: Kernel, grid: Any, values: Mapping[str, Any]) -> di
             arguments[name] = TensorArg(node.dtype, node.ndim)
         else:
             raise CompileError(
-                f"{dispatcher.name}: in a graph '{name}' must be a tensor, a number or None, not "
-                f"{with_article(type(value).__name__)}\nmark it hd.Const if it is known now"
+                f"{dispatcher.name}: in a graph '{name}' must be a tensor, a number, None or a "
+                f"tuple, not {with_article(type(value).__name__)}\n"
+                "mark it hd.Const if it is known now"
             )
 
     extents = list(grid) if isinstance(grid, tuple | list) else [grid]

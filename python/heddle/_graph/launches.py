@@ -10,7 +10,9 @@ import numpy as np
 from .._array import _Layout, _wrap
 from .._dispatch import call_by_name
 from .._errors import CompileError
+from .._frontend import ConstArg
 from .._kernel import Kernel
+from .._tuples import flatten
 from . import arrays, calls
 from .ir.nodes import Aliased, Packed
 from .ir.sizes import Extent, Shape, Symbols, slope, with_coordinates
@@ -64,12 +66,13 @@ def launch(kernel: Kernel, grid: Any, /, *args: Any, **kwargs: Any) -> None:
         return shared.setdefault((x.storage, x.view), Aliased(arrays.cast(x.node, x.dtype)))
 
     def argument(name: str, given: Any) -> Any:
-        if name in dispatcher.constants:
-            return given.node if isinstance(given, Traced) else trace.constant(given)
-        if isinstance(given, list | tuple) and any(map(is_tensor, given)):
+        if isinstance(given, ConstArg):
+            x = given.value
+            return ConstArg(x.node if isinstance(x, Traced) else trace.constant(x))
+        if isinstance(given, list) and any(map(is_tensor, given)):
             raise CompileError(
                 f"{dispatcher.name}: '{name}' is a list of tensors, which a graph cannot pass\n"
-                "launch the kernel outside, or loop over the tensors in the graph"
+                "pass a NamedTuple, launch the kernel outside, or loop over the tensors"
             )
         x = trace.lift(given)
         if isinstance(x, TracedPacked):
@@ -80,7 +83,8 @@ def launch(kernel: Kernel, grid: Any, /, *args: Any, **kwargs: Any) -> None:
         return x.node if x.storage.node.weak and not x.ndim else operand(name, x)
 
     extents = trace.extents(grid if isinstance(grid, tuple | list) else [grid])
-    results = calls.emit(b, kernel, extents, {k: argument(k, x) for k, x in values.items()})
+    fields = flatten(dispatcher, values).items()
+    results = calls.emit(b, kernel, extents, {k: argument(k, x) for k, x in fields})
     for name, other in itertools.product(results, tensors):
         x, y = tensors[name], tensors[other]
         if x.storage is y.storage and x.view != y.view and _overlap(b.symbols, x.view, y.view):

@@ -17,13 +17,14 @@ from .. import _dtypes, _targets
 from .._dispatch import call_by_name
 from .._errors import CompileError, LaunchError, with_article
 from .._frameworks import leaves
-from .._frontend import Argument, ConstArg, ListArg, PackedArg, ScalarArg, TensorArg
+from .._frontend import Argument, ConstArg, ListArg, PackedArg, ScalarArg, TensorArg, TupleArg
 from .._frontend.casts import unboxed
 from .._graph.calls import bind
 from .._graph.ir.bodies import is_current, trace_kernel
 from .._graph.tracing.packed import Packing, TracedPacked
 from .._kernel import Kernel
 from .._tuning import TunedKernel
+from .._tuples import flatten, holds_only_tensors, map_arguments
 from . import guards, operators, recipes
 from .recipes import Recipe, Slot
 
@@ -65,8 +66,8 @@ def fixed(x: Any) -> Any:
 
 
 def _describe(kernel: Kernel, name: str, x: Any) -> Argument:
-    if name in kernel._dispatcher.constants or x is None:
-        return ConstArg(x)
+    if isinstance(x, ConstArg | TupleArg):
+        return x
     if (kind := _SYMBOLIC.get(type(x), type(x))) in (bool, int, float):
         return ScalarArg(kind)
     if isinstance(x, list):
@@ -162,23 +163,33 @@ class _Operands:
         return Slot("read", len(self.read) - 1)
 
 
+def _normalize(x: Any) -> Any:
+    return fixed(x) if isinstance(x, torch.SymBool) else unboxed(x)
+
+
+def _may_be_list(x: Any) -> bool:
+    return holds_only_tensors(x) and len({t.dtype for t in x}) == 1
+
+
 def trace(kernel: Kernel, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     """Adds a launch to the graph that is being traced."""
-    constants = kernel._dispatcher.constants
-
-    def normalize(name: str, x: Any) -> Any:
-        if name in constants or isinstance(x, torch.SymBool):
-            return fixed(x)
-        is_list = isinstance(x, list | tuple) and all(hasattr(t, "__dlpack__") for t in x)
-        return list(x) if is_list else unboxed(x)
-
-    args = [*map(normalize, [*kernel._dispatcher.parameters, *[""] * len(args)], args)]
-    kwargs = {name: normalize(name, x) for name, x in kwargs.items()}
+    dispatcher = kernel._dispatcher
+    args, kwargs = map_arguments(dispatcher, args, kwargs, _normalize, fixed)
     choices = choices_of(kernel, len(args), list(kwargs))
-    calls = [bind(kernel, args, kwargs | choice) for choice in choices]
-    grids = [n for values in calls for n in _extents(kernel, grid, values)]
+    bound = [bind(kernel, args, kwargs | choice) for choice in choices]
+    grids = [n for values in bound for n in _extents(kernel, grid, values)]
+    calls = [flatten(dispatcher, values) for values in bound]
 
-    names = _written(kernel, calls)
+    try:
+        names = _written(kernel, calls)
+    except CompileError:
+        # As in an eager launch, a named tuple of tensors also serves as a list.
+        if lists := {k: list(x) for k, x in bound[0].items() if _may_be_list(x)}:
+            positional = map(lists.get, dispatcher.parameters, args)
+            keywords = {name: lists.get(name, x) for name, x in kwargs.items()}
+            with contextlib.suppress(CompileError):
+                return trace(kernel, grid, [*positional], keywords)
+        raise
     written = leaves(x for name, x in calls[0].items() if name in names)
     everything = [x for x in leaves(calls[0].values()) if isinstance(x, Tensor)]
     if not everything or not all(isinstance(x, Tensor) for x in written):
@@ -197,7 +208,7 @@ def trace(kernel: Kernel, grid: Any, args: Sequence[Any], kwargs: Mapping[str, A
     # Autograd does not differentiate a launch.
     with torch.no_grad():
         operands = _Operands(written, grids)
-        slots = tuple(map(operands.slot, args)), {k: operands.slot(x) for k, x in kwargs.items()}
+        slots = map_arguments(dispatcher, args, kwargs, operands.slot, operands.slot)
         key = recipes.register(Recipe(kernel, *slots, choices, _targets.chosen.get(None)))
         given = operands.read, operands.numbers
         if not written:

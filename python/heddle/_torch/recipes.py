@@ -6,13 +6,16 @@ import itertools
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._errors import LaunchError
 from .._kernel import Kernel
+from .._tuples import map_arguments
 
 
-class Slot(NamedTuple):
+@dataclass(frozen=True)
+class Slot:
     """Stands for an operand: one of the "written" or "read" tensors, or of the "numbers".
 
     A "float" is a read tensor of rank 0, since tracing fixes an operator's own floats.
@@ -37,13 +40,13 @@ class Recipe(NamedTuple):
     choices: Sequence[Mapping[str, Any]]
     target: str | None
 
-    def fill(self, supply: Callable[[Slot], Any]) -> tuple[list[Any], dict[str, Any]]:
+    def fill(self, supply: Callable[[Slot], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         def fill(x: Any) -> Any:
             if isinstance(x, list):
                 return [*map(fill, x)]
             return supply(x) if isinstance(x, Slot) else x
 
-        return [*map(fill, self.args)], {name: fill(x) for name, x in self.kwargs.items()}
+        return map_arguments(self.kernel._dispatcher, self.args, self.kwargs, fill, fill)
 
 
 _recipes: dict[str, Recipe] = {}

@@ -6,7 +6,7 @@ import dataclasses
 import numbers
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,11 +52,22 @@ def _moved(x: Any, device: str) -> Any:
     return x.to(device.replace("rocm", "cuda")) if is_torch(x) else hd.asarray(x, device=device)
 
 
+class QuantizedFields(NamedTuple):
+    """What a kernel gets for an `hd.Quantized`."""
+
+    codes: Any
+    scales: Any
+    zeros: Any
+    group: hd.Const
+    channels: Any
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, init=False)
 class Quantized:
     """The weight `(codes - zeros) * scales`, in groups along the last axis.
 
-    It keeps the arrays that it is given, which must be on one device. Each is a kernel argument.
+    It keeps the arrays that it is given, which must be on one device. It is a kernel argument, and
+    so is each of them.
 
     Attributes:
         codes: `[..., K]`, of a type of 8 bits or fewer, packed or not.
@@ -95,6 +106,9 @@ class Quantized:
             self._check_groups("zeros", "numbers", "float", "int", "uint")
         if channels is not None:
             self._check_channels()
+
+    def _as_fields(self) -> QuantizedFields:
+        return QuantizedFields(self.codes, self.scales, self.zeros, self.group, self.channels)
 
     def _field(self, name: str, what: str, *kinds: str) -> hd.Array:
         field = _described(getattr(self, name), name)

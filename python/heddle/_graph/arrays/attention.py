@@ -17,7 +17,7 @@ from ...ops._attention.launches import Inputs, Options, Outputs
 from ...ops._chips import chip_of
 from ...ops._tiles import wide
 from .. import arrays
-from ..calls import bind, emit
+from ..calls import bind_fields, emit
 from ..ir.builder import Builder
 from ..ir.nodes import Node
 from ..ir.sizes import Extent, Shape, coordinates, exact_div
@@ -78,7 +78,7 @@ class _Launcher:
         return _slot(self._b.map(_times, self.read(x), factor, dtype=dtype, name="scale"))
 
     def launch(self, kernel: Kernel, grid: Any, /, *args: Any, **keywords: Any) -> None:
-        given = bind(kernel, args, keywords)
+        given = bind_fields(kernel, args, keywords)
         values = {name: self.read(x) if isinstance(x, _Slot) else x for name, x in given.items()}
         for name, node in emit(self._b, kernel, grid, values).items():
             slot = given[name]

@@ -114,9 +114,9 @@ class Builder(Placing):
         A node, `Packed` or `Aliased` is a tensor. A number, `Size` or weak node of rank 0 is a
         scalar. `grid` has one to three extents.
         """
-        from ..calls import bind, emit
+        from ..calls import bind_fields, emit
 
-        return tuple(emit(self, kernel, grid, bind(kernel, args, kwargs)).values())
+        return tuple(emit(self, kernel, grid, bind_fields(kernel, args, kwargs)).values())
 
     def launch(
         self,

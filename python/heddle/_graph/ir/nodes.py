@@ -81,7 +81,8 @@ class Aliased:
     node: Node
 
 
-class Packed(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Packed:
     """A packed tensor for a call: `length` elements of each row of carriers, from `first`."""
 
     carriers: Node | Aliased

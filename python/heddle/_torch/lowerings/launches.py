@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..._graph.calls import bind, emit
+from ..._graph.calls import bind_fields, emit
 from ..._graph.ir.nodes import Aliased, Node, Packed
 from ..._graph.ir.sizes import Extent
 from ..._graph.signatures import geometry_of
@@ -41,7 +41,8 @@ def _capture(call: Call, key: str, name: str, x: Any) -> Node | Packed:
 
     def fetch() -> Any:
         recipe = recipes.find(key)
-        found = bind(recipe.kernel, recipe.args, recipe.kwargs | dict(recipe.choices[0]))[name]
+        keywords = recipe.kwargs | dict(recipe.choices[0])
+        found = bind_fields(recipe.kernel, recipe.args, keywords)[name]
         return found._carriers if packing else found
 
     dtype, shape, strides, aligned, _ = geometry_of(fetch())
@@ -70,9 +71,9 @@ def _launched(
     if isinstance(kernel, TunedKernel):
         # Fusion will change the kernel, so there is nothing to time.
         kernel = kernel._menu(recipe.args, recipe.kwargs).default.kernel
-    values = bind(kernel, args, kwargs | dict(constants))
+    values = bind_fields(kernel, args, kwargs | dict(constants))
     for name, x in values.items():
-        if hasattr(x, "__dlpack__") and name not in kernel._dispatcher.constants:
+        if hasattr(x, "__dlpack__"):
             values[name] = _capture(call, key, name, x)
     results = emit(call.builder, kernel, list(numbers[:3]), values)
     latest = {values[name]: node for name, node in results.items()}
