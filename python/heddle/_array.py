@@ -46,7 +46,7 @@ def read_index(index: Index | tuple[Index, ...]) -> tuple[Any, ...]:
     return tuple(items if ... in items else [*items, ...])
 
 
-def _wrap(
+def numpy_view(
     owner: object, address: int, shape: Sequence[int], strides: Sequence[int], size: int, lock: bool
 ) -> NDArray[Any]:
     """NumPy's view of unsigned elements of `size` bytes at an address."""
@@ -145,7 +145,7 @@ class Array(_native.Tensor):
         return self
 
     def _layout(self) -> NDArray[Any]:
-        return _wrap(None, _Layout.ORIGIN, self.shape, self.strides, 1, True).view(_Layout)
+        return numpy_view(None, _Layout.ORIGIN, self.shape, self.strides, 1, True).view(_Layout)
 
     def _follow(self, layout: NDArray[Any]) -> Array:
         offset = layout.ctypes.data - _Layout.ORIGIN if layout.size else 0
@@ -240,7 +240,7 @@ class Array(_native.Tensor):
         if not self._device.is_host:
             return self._download()
         size = dtype.itemsize
-        array = _wrap(self, self._address, self.shape, self.strides, size, self._read_only)
+        array = numpy_view(self, self._address, self.shape, self.strides, size, self._read_only)
         if dtype.bits < 8 and (dtype.kind == "float" or dtype.numpy.kind in "iu"):
             # A kernel ignores the bits above an element, and these NumPy types do not.
             values = _bits.extend(array, dtype)

@@ -89,7 +89,7 @@ def stand_in(value: object, position: int) -> object:
 
 
 @functools.cache
-def _find_ptxas(target: str = "sm_90") -> bytes | None:
+def find_ptxas(target: str = "sm_90") -> bytes | None:
     """The one in NVIDIA's Python package, if that is installed and the target is NVIDIA's."""
     if not target.removeprefix("sim:").startswith("sm_"):
         return None
@@ -121,13 +121,13 @@ class CompiledKernel:
         self.asm = self._text("asm")
 
     def _text(self, stage: str) -> str:
-        made = _native.compile(self._source, self.target, stage, _find_ptxas(self.target))
+        made = _native.compile(self._source, self.target, stage, find_ptxas(self.target))
         return made.decode(errors="surrogateescape")
 
     @functools.cached_property
     def binary(self) -> bytes:
         """A cubin, which needs `ptxas`; an AMD code object; or the host's object file."""
-        return _native.compile(self._source, self.target, "binary", _find_ptxas(self.target))
+        return _native.compile(self._source, self.target, "binary", find_ptxas(self.target))
 
     @functools.cached_property
     def report(self) -> str:

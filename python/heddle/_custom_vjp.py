@@ -13,7 +13,7 @@ from typing import Any, overload
 from . import _tracing
 from ._determinism import deterministic, is_deterministic
 from ._errors import LaunchError
-from ._frameworks import dynamo_custom_vjp, is_for_jax, traced_as
+from ._frameworks import dynamo_custom_vjp, is_for_jax, is_torch, traced_as
 
 Function = Callable[..., Any]
 
@@ -23,13 +23,9 @@ def _torch() -> Any:
     return sys.modules.get("torch")
 
 
-def _is_tensor(x: object) -> bool:
-    return isinstance(x, _torch().Tensor)
-
-
 def _is_tracked(x: Any) -> bool:
     """Whether `x` is or holds a tensor that requires a gradient."""
-    if _is_tensor(x):
+    if is_torch(x):
         return bool(x.requires_grad)
     if isinstance(x, tuple | list | dict):
         return any(map(_is_tracked, x.values() if isinstance(x, dict) else x))
@@ -60,7 +56,7 @@ class _Skeleton:
     _HOLE = object()
 
     def __init__(self, value: Any) -> None:
-        self._value = _map(lambda x: self._HOLE if _is_tensor(x) else x, value)
+        self._value = _map(lambda x: self._HOLE if is_torch(x) else x, value)
 
     def fill(self, tensors: Iterable[Any]) -> Any:
         supply = iter(tensors)
@@ -68,7 +64,7 @@ class _Skeleton:
 
 
 def _tensors(x: Any) -> list[Any]:
-    return [leaf for leaf in _leaves(x) if _is_tensor(leaf)]
+    return [leaf for leaf in _leaves(x) if is_torch(leaf)]
 
 
 def _has_tangent(x: Any) -> bool:
@@ -88,7 +84,7 @@ class _Call:
         self._fixed = [args[i] for i in function._nondiff]
         # Each other argument, with the shape of each tensor in it.
         self._expected = [
-            (function._label(i), _map(lambda x: _Shape(x) if _is_tensor(x) else None, arg))
+            (function._label(i), _map(lambda x: _Shape(x) if is_torch(x) else None, arg))
             for i, arg in enumerate(args)
             if i not in function._nondiff
         ]
@@ -139,7 +135,7 @@ class _Call:
         if gradient is None or expected is None:
             return [None for leaf in _leaves(expected) if leaf is not None]
         if isinstance(expected, _Shape):
-            if _is_tensor(gradient) and gradient.shape == expected.extents:
+            if is_torch(gradient) and gradient.shape == expected.extents:
                 return [gradient]
             wanted = f"a tensor of shape {tuple(expected.extents)}"
         elif isinstance(expected, dict):
@@ -151,7 +147,7 @@ class _Call:
                 return self._match_items(name, expected, gradient, range(len(expected)))
             wanted = f"a tuple or list of {len(expected)}"
         given = f"a {type(gradient).__name__}"
-        if _is_tensor(gradient):
+        if is_torch(gradient):
             given = f"a tensor of shape {tuple(gradient.shape)}"
         raise LaunchError(
             f"the backward rule of {self.name} gave {given} for {name}, which needs {wanted}"

@@ -10,10 +10,9 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from . import _cache, _native, _targets
-from ._compiled import _find_ptxas
+from ._compiled import find_ptxas
 from ._errors import CompileError, LaunchError, with_article
 from ._frontend import (
-    MISSING,
     Argument,
     ConstArg,
     ListArg,
@@ -22,6 +21,7 @@ from ._frontend import (
     TensorArg,
     TupleArg,
     const_parameters,
+    held_now,
     trace,
 )
 from ._interop import DTYPE_OF_CODE
@@ -95,15 +95,6 @@ def _summary(argument: Argument) -> str:
     return reprlib.repr(argument.value)
 
 
-def _current(holder: Any, name: str | None) -> object:
-    if isinstance(holder, dict):
-        return holder.get(name, MISSING)
-    try:
-        return getattr(holder, name or "cell_contents")
-    except (AttributeError, ValueError):
-        return MISSING
-
-
 class Specialization:
     """One trace of a kernel, and the modules compiled from it."""
 
@@ -161,7 +152,7 @@ class Specialization:
         before, dispatcher.last_state = dispatcher.last_state, state
 
         ir = self.ir(facts, schedule)
-        ptxas = _find_ptxas(target) if "no_spills" in dispatcher.require else None
+        ptxas = find_ptxas(target) if "no_spills" in dispatcher.require else None
         module = _cache.load(
             dispatcher.name, ir, target, device, ptxas, lambda: self._why(before, state)
         )
@@ -184,7 +175,7 @@ class Specialization:
         names = {
             name or "a closure variable"
             for holder, name, value in self.guards
-            if _current(holder, name) is not value
+            if held_now(holder, name) is not value
         }
         return f"{', '.join(sorted(names)) or 'a captured container'} changed"
 

@@ -20,6 +20,15 @@ def is_torch(x: object) -> bool:
     return torch is not None and isinstance(x, torch.Tensor)
 
 
+def importer_for(array: Any) -> Callable[[Any], Any] | None:
+    """The `from_dlpack` of the library that an array is of, if that has one."""
+    if hasattr(array, "__array_namespace__"):
+        library = array.__array_namespace__()
+    else:
+        library = sys.modules.get(type(array).__module__.partition(".")[0])
+    return getattr(library, "from_dlpack", None)
+
+
 def is_fake(x: object) -> bool:
     """Whether it is a PyTorch tensor that is being traced, and has no memory."""
     fakes = sys.modules.get("torch._subclasses.fake_tensor")

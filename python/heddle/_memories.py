@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
+from ._array import numpy_view
 
 
 def empty(
@@ -27,9 +27,7 @@ def empty(
         raise ValueError(f"{directory!r} is not the name of a directory")
     size = math.prod(shape) * np.dtype(dtype).itemsize
     space = _native.DiskSpace(name, min(size, 2**63))
-    interface = {"version": 3, "data": (space.address, False), "typestr": "|u1", "shape": (size,)}
-    raw = np.asarray(SimpleNamespace(__array_interface__=interface, owner=space))
-    return raw.view(dtype).reshape(shape)
+    return numpy_view(space, space.address, [size], [1], 1, False).view(dtype).reshape(shape)
 
 
 def write(target: NDArray[Any], source: NDArray[Any]) -> None:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _array, _memories, _native
-from ._array import Array
+from . import _memories, _native
+from ._array import Array, allocate
 from ._dtypes import DType
 from ._errors import LaunchError
-from ._frameworks import is_torch
+from ._frameworks import importer_for, is_torch
 
 # A shape, and the strides of a dense array.
 Layout = tuple[tuple[int, ...], tuple[int, ...]]
@@ -40,19 +40,15 @@ class Results:
             return [_for_numpy(dtype, *layout) for dtype, layout in pairs], None
         device = _native.device_of(np.empty(0) if like is None else like)
         return [
-            _array.allocate([math.prod(layout[0])], dtype, device)._view(*layout)
+            allocate([math.prod(layout[0])], dtype, device)._view(*layout)
             for dtype, layout in pairs
         ], None
 
     def finish(self, like: Any, results: list[Any]) -> list[Any]:
         """Converts those that were allocated as `hd.Array` for want of a better kind."""
         if _is_foreign(like):
-            if hasattr(like, "__array_namespace__"):
-                library = like.__array_namespace__()
-            else:
-                library = sys.modules.get(type(like).__module__.partition(".")[0])
-            if hasattr(library, "from_dlpack"):
-                return [library.from_dlpack(each) for each in results]
+            if convert := importer_for(like):
+                return [*map(convert, results)]
         elif self._has_narrow and (like is None or isinstance(like, np.ndarray)):
             return [each.numpy() for each in results]
         return results

@@ -10,7 +10,7 @@ from typing import Any
 from .._dtypes import DType, dtype, int64
 from .._errors import CompileError
 from . import loops, statements  # noqa: F401  (they register their handlers)
-from .guards import MISSING, Guard
+from .guards import MISSING, Guard, held_now
 from .inlining import from_python, inline
 from .ir import Origin, Value, quote
 from .lists import TensorList
@@ -43,6 +43,7 @@ __all__ = [
     "const_fields",
     "const_parameters",
     "format_value",
+    "held_now",
     "trace",
 ]
 

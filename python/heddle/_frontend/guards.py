@@ -32,6 +32,16 @@ class Guard(NamedTuple):
     value: Any
 
 
+def held_now(holder: Any, name: str | None) -> object:
+    """What a guard on `holder` and `name` would find."""
+    if isinstance(holder, dict):
+        return holder.get(name, MISSING)
+    try:
+        return getattr(holder, name or "cell_contents")
+    except (AttributeError, ValueError):
+        return MISSING
+
+
 def same_constant(x: object, y: object) -> bool:
     """Whether a kernel could not tell two compile-time values apart."""
     if x is y:

@@ -27,9 +27,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._array import Array
-from .._dispatch import _current
 from .._distributed.sharded import Sharded
-from .._frontend import MISSING, Guard
+from .._frontend import MISSING, Guard, held_now
 from .._frontend.guards import same_constant
 from .._kernel import Kernel
 from .._tracing import Symbolic
@@ -112,7 +111,7 @@ class Captures:
             pending += [item for holder in self._holders for item in self._attributes_of(holder)]
 
     def _guard(self, holder: object, name: str | None) -> object:
-        value = _current(holder, name)
+        value = held_now(holder, name)
         self._guards[id(holder), name] = Guard(holder, name, value)
         return value
 
@@ -190,7 +189,7 @@ class Captures:
     def ignore_side_effects(self, before: Captures) -> None:
         """A function that counts its traces, or logs them in a list, does not depend on those."""
         for key, (holder, name, value) in before._guards.items():
-            if isinstance(value, int) and _current(holder, name) != value:
+            if isinstance(value, int) and held_now(holder, name) != value:
                 self._guards.pop(key, None)
         for address, (_, holds) in before._snapshots.items():
             if not holds():
@@ -222,7 +221,7 @@ class Captures:
     def change(self) -> str | None:
         """The name of something that has changed."""
         for holder, name, value in self._guards.values():
-            if not _is_same(_current(holder, name), value):
+            if not _is_same(held_now(holder, name), value):
                 return name or "a closure variable"
         for name, holds in self._snapshots.values():
             if not holds():

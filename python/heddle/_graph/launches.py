@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._array import _Layout, _wrap
+from .._array import _Layout, numpy_view
 from .._dispatch import call_by_name
 from .._errors import CompileError
 from .._frontend import ConstArg
@@ -46,7 +46,7 @@ def _overlap(symbols: Symbols, x: View, y: View) -> bool:
 
     def layout(view: View) -> Any:
         shape, strides = ([*map(symbols.fix, each)] for each in (view.shape, view.strides))
-        return _wrap(None, _Layout.ORIGIN + symbols.fix(view.offset), shape, strides, 1, True)
+        return numpy_view(None, _Layout.ORIGIN + symbols.fix(view.offset), shape, strides, 1, True)
 
     return bool(np.shares_memory(layout(x), layout(y)))
 

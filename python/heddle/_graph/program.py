@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import _cache, _native, _targets
 from .._bundle import Bundle, Unsuited, Value
-from .._compiled import _find_ptxas
+from .._compiled import find_ptxas
 from .._distributed.runs import together
 from .._errors import LaunchError
 from .ir.builder import Builder
@@ -21,7 +21,7 @@ _bundles: dict[bytes, Bundle] = {}
 
 def compile_stage(ir: str, target: str, stage: str, *, fuse: bool = True) -> bytes:
     """Kernels that any graph has had before come from the disk cache."""
-    source, ptxas = _cache.encode(ir), _find_ptxas(target)
+    source, ptxas = _cache.encode(ir), find_ptxas(target)
     return _native.compile(source, target, stage, ptxas, fuse=fuse, cache=_cache.directory())
 
 

@@ -15,7 +15,7 @@ import heddle as hd
 
 from .. import _tracing
 from .._array import dense_strides, device_of, target_of
-from .._frameworks import is_fake, is_symbolic, is_torch
+from .._frameworks import importer_for, is_fake, is_symbolic, is_torch
 from .._targets import check_target
 from .._tracing import Symbolic
 from ._chips import Chip, chip_of, processors_of
@@ -149,11 +149,7 @@ class Operand(NamedTuple):
             return self.base
         if isinstance(original, np.ndarray):
             return self.base.numpy()
-        if hasattr(original, "__array_namespace__"):
-            library = original.__array_namespace__()
-        else:
-            library = sys.modules.get(type(original).__module__.partition(".")[0])
-        return library.from_dlpack(self.base) if hasattr(library, "from_dlpack") else self.base
+        return convert(self.base) if (convert := importer_for(original)) else self.base
 
 
 def merge_leading(operands: Sequence[Operand], keep: int) -> list[Operand]:

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 import heddle as hd
-from heddle._compiled import _find_ptxas
+from heddle._compiled import find_ptxas
 from heddle._testing import launch_ir
 
 GPUS = ["sm_80", "sm_86", "sm_89", "sm_90", "gfx90a", "gfx942", "gfx950"]
 FAMILIES = ["sm_80", "sm_90", "gfx942"]
 ALL = ["tensor_cores", "vectorized", "no_bank_conflicts", "no_layout_conversions"]
-needs_ptxas = pytest.mark.skipif(not _find_ptxas(), reason="needs ptxas")
+needs_ptxas = pytest.mark.skipif(not find_ptxas(), reason="needs ptxas")
 
 
 def matmul(a, b, c, depth: hd.Const = 64):
@@ -90,7 +90,7 @@ MATMULS = {
 @pytest.mark.parametrize("gpu", GPUS)
 def test_the_matmul_meets_all_requirements_and_is_explained_by_line(gpu):
     route, instructions, terabytes, teraflops = MATMULS[gpu]
-    required = [*ALL, "no_spills"] if gpu.startswith("gfx") or _find_ptxas() else ALL
+    required = [*ALL, "no_spills"] if gpu.startswith("gfx") or find_ptxas() else ALL
     compiled = hd.kernel(matmul, require=required).compile(*operands(), target=gpu)
     report = compiled.report
     line = matmul.__code__.co_firstlineno + 3

@@ -6,10 +6,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
-from ..._dispatch import _current
 from ..._dtypes import DType
 from ..._errors import CompileError
-from ..._frontend import Argument, ConstArg, Guard, Trace, trace
+from ..._frontend import Argument, ConstArg, Guard, Trace, held_now, trace
 from ..._frontend.calls import call
 from ..._frontend.casts import as_value, cast, operand
 from ..._frontend.ir import Origin, Value
@@ -41,7 +40,7 @@ _traces: dict[Hashable, Any] = {}
 
 def is_current(traced: Body | Trace) -> bool:
     """Whether all that a trace read from outside its function is as it was."""
-    return all(_current(holder, name) is value for holder, name, value in traced.guards) and all(
+    return all(held_now(holder, name) is value for holder, name, value in traced.guards) and all(
         unchanged() for unchanged in traced.snapshots
     )
 
@@ -76,7 +75,7 @@ def _function_key(fn: Callable[..., object]) -> Hashable:
     """Equal for the lambdas that one expression makes around equal values."""
     if not isinstance(fn, FunctionType) or fn.__kwdefaults__:
         return fn
-    cells = tuple(_current(cell, None) for cell in fn.__closure__ or ())
+    cells = tuple(held_now(cell, None) for cell in fn.__closure__ or ())
     return fn.__code__, id(fn.__globals__), constant_key((cells, fn.__defaults__))
 
 
