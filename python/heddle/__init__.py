@@ -3,9 +3,8 @@
 import typing as _typing
 
 from . import _advice, _language, _native
-from ._array import Array
-from ._compiled import CompiledKernel, TensorSpec
-from ._conversions import asarray, empty
+from ._arrays.array import Array
+from ._arrays.conversions import asarray, empty
 from ._custom_vjp import custom_vjp
 from ._determinism import deterministic, is_deterministic
 from ._dtypes import (
@@ -60,8 +59,9 @@ from ._errors import (
     LaunchError,
     SimulationError,
 )
-from ._kernel import Kernel, kernel
 from ._language import *  # noqa: F403
+from ._launch.compiled import CompiledKernel, TensorSpec
+from ._launch.kernel import Kernel, kernel
 from ._targets import devices, synchronize, target, targets
 from ._torch.explanation import explain
 from ._tracing import recompute
@@ -69,7 +69,7 @@ from ._tuning import TunedKernel, autotune
 
 # isort: split
 # The library is written in the language above.
-from . import ops, optim, parallel
+from . import _former_names, ops, optim, parallel  # noqa: F401
 from ._distributed.collectives import (
     all_gather,
     all_reduce,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from ._errors import LaunchError
 
 if TYPE_CHECKING:
-    from ._kernel import Kernel
+    from ._launch.kernel import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

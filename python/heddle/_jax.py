@@ -17,16 +17,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import _dtypes, _native, _targets, _tracing
-from ._compiled import TensorSpec, stand_in
-from ._conversions import asarray, empty
+from ._arrays.conversions import asarray, empty
 from ._errors import CompileError, LaunchError
 from ._frameworks import is_for_jax
 from ._graph import arrays, trees
 from ._graph.function import Graph, grad
 from ._graph.ir.nodes import Node
 from ._graph.tracing.locations import here
-from ._kernel import Kernel
-from ._tuples import map_arguments
+from ._launch.compiled import TensorSpec, stand_in
+from ._launch.kernel import Kernel
+from ._launch.tuples import map_arguments
 
 if TYPE_CHECKING:
     from ._custom_vjp import CustomVjp

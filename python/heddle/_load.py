@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ._bundle import MAGIC, Bundle
 from ._errors import FileError, unreadable
+from ._graph.bundle import MAGIC, Bundle
 from .quantization import _files
 
 

@@ -2,8 +2,8 @@ from collections.abc import Callable, Sequence
 from inspect import Parameter
 from typing import Any, overload
 
-from ._dispatch import Specialization
-from ._kernel import Kernel
+from ._launch.dispatch import Specialization
+from ._launch.kernel import Kernel
 
 class Device:
     def __init__(self, kind: int, ordinal: int, /) -> None: ...

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from . import _cache, _native, _targets
+from . import _native, _targets
+from ._launch import caching
 
 
 class LineCounts(NamedTuple):
@@ -22,6 +23,6 @@ def launch_ir(ir: str, target: str, grid: Any, *args: Any) -> list[LineCounts]:
 
     `args` are the run-time arguments alone. Only a `sim:` target gives counts.
     """
-    image = _native.compile(_cache.encode(ir), target, "image")
+    image = _native.compile(caching.encode(ir), target, "image")
     module = _native.Module(image, target, _targets.device_for(target))
     return [LineCounts(*line) for line in module.launch(grid, args)]

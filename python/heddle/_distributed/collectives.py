@@ -8,15 +8,15 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
+from .._arrays.packed import replaced
 from .._dtypes import int32
 from .._errors import CompileError
-from .._frontend.tiles import as_axis
+from .._frontend.operations.tiles import as_axis
 from .._graph import arrays
 from .._graph.ir.nodes import Node
 from .._graph.ir.sizes import Extent, exact_div, symbol
 from .._graph.tracing.locations import active, located, refuse
 from .._graph.tracing.tensor import Traced
-from .._packed import replaced
 from .._tracing import current
 from .placement import read_axes
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from .. import _dtypes
-from .._array import dense_strides
+from .._arrays.array import dense_strides
 from .._errors import CompileError, LaunchError
 from .._frameworks import is_torch
 from .._tracing import tracing

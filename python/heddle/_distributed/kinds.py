@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _dtypes, _memories, _native, _targets
-from .._array import Array, allocate, dense_strides
+from .. import _dtypes, _native, _targets
+from .._arrays import disk
+from .._arrays.array import Array, allocate, dense_strides
 from .._dtypes import DType
 from .._frameworks import is_torch
 
@@ -57,15 +58,15 @@ def zeros(shape: Sequence[int], dtype: DType, memory: str | None, like: Any) -> 
         return like.new_zeros(shape, dtype=getattr(sys.modules["torch"], dtype.name))
     if memory is None:
         return allocate(shape, dtype, like._device, zeros=True)
-    return from_numpy(_memories.empty(shape, dtype.numpy, memory), dtype, like)
+    return from_numpy(disk.empty(shape, dtype.numpy, memory), dtype, like)
 
 
 def copy_to(x: Any, memory: str | None, like: Any) -> Any:
     """A row-major copy of `x`, which is of the kind of `like`. That says which device None is."""
     if memory not in (None, "host"):
         view = view_of(x)
-        kept = _memories.empty(view.shape, view.dtype.numpy, memory)
-        _memories.write(kept, np.asarray(view.numpy(), order="C"))
+        kept = disk.empty(view.shape, view.dtype.numpy, memory)
+        disk.write(kept, np.asarray(view.numpy(), order="C"))
         return from_numpy(kept, view.dtype, like)
     if is_torch(x):
         return x.new_empty(x.shape, device="cpu" if memory else like.device).copy_(x.detach())

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._errors import CompileError
-from .._frontend.ir import describe
+from .._frontend.operations.ir import describe
 from .._graph import arrays
 from .._graph.function import Graph
 from .._graph.ir.coll import Scope

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .._errors import CompileError
-from .._frontend.ir import quote
+from .._frontend.operations.ir import quote
 from .._tracing import current
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .._compiled import TensorSpec
+from .._arrays.packed import replaced
 from .._errors import CompileError
-from .._packed import replaced
+from .._launch.compiled import TensorSpec
 from .mesh import Mesh
 from .placement import Home, Part, Split, axes_of, normalize
 from .sharded import Sharded

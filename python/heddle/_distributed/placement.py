@@ -13,7 +13,7 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from .._errors import CompileError
-from .._frontend.ir import quote
+from .._frontend.operations.ir import quote
 
 if TYPE_CHECKING:
     from .mesh import Mesh

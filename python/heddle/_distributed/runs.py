@@ -18,7 +18,7 @@ from .placement import Home, Part
 from .sharded import Sharded
 
 if TYPE_CHECKING:
-    from .._bundle import Value
+    from .._graph.bundle import Value
 
 
 def local_of(x: Any) -> Any:

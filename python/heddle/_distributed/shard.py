@@ -6,15 +6,15 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from .._compiled import TensorSpec
 from .._errors import CompileError
 from .._frameworks import is_torch
-from .._frontend.ir import describe
+from .._frontend.operations.ir import describe
 from .._graph.function import Graph
 from .._graph.tracing.locations import active, blamed, located
 from .._graph.tracing.packed import Packing, TracedPacked
 from .._graph.tracing.tensor import Traced
 from .._graph.trees import is_tensor
+from .._launch.compiled import TensorSpec
 from .._tracing import Symbolic, current
 from . import kinds
 from .dtensor import as_sharded

@@ -12,11 +12,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .. import _dtypes
-from .._array import read_shape
-from .._compiled import TensorSpec
+from .._arrays.array import read_shape
 from .._dtypes import DType
 from .._errors import CompileError, LaunchError
 from .._frameworks import is_torch
+from .._launch.compiled import TensorSpec
 from .._tracing import current
 from . import kinds
 from .mesh import Mesh, read_mesh

@@ -12,9 +12,11 @@ from .._errors import CompileError
 from . import loops, statements  # noqa: F401  (they register their handlers)
 from .guards import MISSING, Guard, held_now
 from .inlining import from_python, inline
-from .ir import Origin, Value, quote
-from .lists import TensorList
-from .packing import PackedArg, packed_view
+from .operations.ir import Origin, Value, quote
+from .operations.lists import TensorList
+from .operations.packing import PackedArg, packed_view
+from .operations.printing import format_value
+from .operations.views import View, argument_view
 from .parameters import (
     Argument,
     ConstArg,
@@ -25,9 +27,7 @@ from .parameters import (
     const_fields,
     const_parameters,
 )
-from .printing import format_value
 from .tracer import OutOfBudgetError, Tracer
-from .views import View, argument_view
 
 __all__ = [
     "MISSING",

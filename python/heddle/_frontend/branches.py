@@ -9,7 +9,6 @@ from typing import Any
 
 from .._dtypes import bool_
 from .._errors import CompileError
-from .casts import cast, unboxed
 from .flow import Names
 from .frames import (
     FLAGS,
@@ -23,7 +22,6 @@ from .frames import (
     Function,
     Variables,
 )
-from .ir import Origin, Region, RunTime, Value
 from .merging import (
     DEAD,
     ConflictError,
@@ -37,7 +35,9 @@ from .merging import (
     same,
     slots,
 )
-from .primitives import logical_not, select
+from .operations.casts import cast, unboxed
+from .operations.ir import Origin, Region, RunTime, Value
+from .operations.primitives import logical_not, select
 from .tracer import Tracer, handles
 
 # A branch with no more than this many scalar operations on each side becomes selects.

@@ -18,16 +18,16 @@ import numpy as np
 from .. import _language as hd
 from .._advice import KEYWORDS, for_name
 from .._errors import CompileError
-from . import scans, slopes
 from .aliases import changed_variable
-from .casts import unboxed
 from .expressions import mapping_of, unpacked
 from .frames import Function, Variables
 from .inlining import bind, from_python, inline
 from .intrinsics import LANGUAGE, PYTHON, RUN_TIME_FORMS, Implementation
-from .ir import RunTime, describe
+from .operations import scans, slopes
+from .operations.casts import unboxed
+from .operations.ir import RunTime, describe
+from .operations.printing import is_known
 from .operators import Method
-from .printing import is_known
 from .ranges import items_of
 from .tracer import Tracer, handles, natively
 

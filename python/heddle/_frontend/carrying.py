@@ -9,7 +9,6 @@ from . import limits
 from .branches import Path, conflict
 from .flow import Loop
 from .frames import FLAGS, PARTLY_BOUND, RETURN_VALUE, RETURNED, STOP, UNBOUND, LoopTargets
-from .ir import RunTime, Value
 from .merging import (
     DEAD,
     ConflictError,
@@ -25,6 +24,7 @@ from .merging import (
     slots,
     widest,
 )
+from .operations.ir import RunTime, Value
 from .tracer import Tracer
 
 _WHERE = ("before the loop", "after an iteration")

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from .._errors import CompileError
-from . import elementwise
 from .branches import choose, condition_of, truth
-from .casts import operand
 from .flow import assigned
-from .ir import Value, describe
+from .operations import elementwise
+from .operations.casts import operand
+from .operations.ir import Value, describe
+from .operations.printing import Part, Text, is_known, parts_of
 from .operators import apply_operator, attribute, subscript
-from .printing import Part, Text, is_known, parts_of
 from .ranges import items_of
 from .targets import assign
 from .tracer import Tracer, handles, natively

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._dtypes import DType
-from .casts import unboxed
-from .ir import RunTime
+from .operations.casts import unboxed
+from .operations.ir import RunTime
 
 #: Stands for a name that is not defined.
 MISSING: Any = object()

@@ -11,11 +11,12 @@ from typing import Any
 from .. import _language as hd
 from .._dtypes import float64, int64
 from .._errors import CompileError
-from . import constants, elementwise, philox, printing, ranges, reductions, scans, sorting, tiles
+from . import ranges
 from .branches import truth
-from .casts import cast, cast_number, is_python, known_int, operand
 from .guards import MISSING
-from .ir import Builder, Operand, Origin, RunTime, Value, describe
+from .operations import constants, elementwise, philox, printing, reductions, scans, sorting, tiles
+from .operations.casts import cast, cast_number, is_python, known_int, operand
+from .operations.ir import Builder, Operand, Origin, RunTime, Value, describe
 from .operators import apply_operator, attribute, length, subscript
 from .ranges import Range, items_of
 from .tracer import Tracer, natively

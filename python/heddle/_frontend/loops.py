@@ -9,21 +9,22 @@ from functools import partial
 
 from .._dtypes import bool_, int64
 from .._errors import CompileError
-from . import limits, lists
+from . import limits
 from .aliases import changed_while_iterated
 from .branches import choose, condition_of, run_block, unless
 from .carrying import LoopBody
-from .casts import cast
-from .elementwise import where
 from .flow import Loop
 from .frames import RETURNED, SKIP, STOP, UNBOUND, LoopTargets
-from .ir import Origin, Value
 from .merging import Pending, Unusable, same
-from .primitives import apply, compare, logical_not
+from .operations import lists
+from .operations.casts import cast
+from .operations.elementwise import where
+from .operations.ir import Origin, Value
+from .operations.primitives import apply, compare, logical_not
+from .operations.views import Index
 from .ranges import Counting, Range, Unrolled, items_of, too_many_iterations
 from .targets import assign
 from .tracer import Tracer, handles
-from .views import Index
 
 _REPEAT = "$repeat"
 

@@ -12,12 +12,12 @@ from typing import Any
 
 from .._dtypes import DType, bool_, int64
 from .._errors import CompileError
-from .casts import cast, cast_number, dtype_of, is_python, promote_types, wrap
 from .guards import same_constant
-from .ir import Builder, Number, Operand, Origin, RunTime, Shape, Value, describe
-from .lists import TensorList
-from .primitives import broadcast
-from .views import View, Window
+from .operations.casts import cast, cast_number, dtype_of, is_python, promote_types, wrap
+from .operations.ir import Builder, Number, Operand, Origin, RunTime, Shape, Value, describe
+from .operations.lists import TensorList
+from .operations.primitives import broadcast
+from .operations.views import View, Window
 
 #: What a variable holds on a path where nothing will read it.
 DEAD: Any = object()

@@ -14,12 +14,13 @@ from .._advice import for_name
 from .._dtypes import DType
 from .._dtypes import dtype as find_dtype
 from .._errors import CompileError, Error
-from . import (
+from . import limits
+from .guards import MISSING
+from .operations import (
     accesses,
     casts,
     constants,
     elementwise,
-    limits,
     lists,
     reductions,
     scans,
@@ -27,13 +28,12 @@ from . import (
     tiles,
     views,
 )
-from .casts import as_value, unboxed
-from .guards import MISSING
-from .ir import Number, RunTime, Value, describe
-from .lists import TensorList
-from .printing import Text, is_known, parts_of
+from .operations.casts import as_value, unboxed
+from .operations.ir import Number, RunTime, Value, describe
+from .operations.lists import TensorList
+from .operations.printing import Text, is_known, parts_of
+from .operations.views import View
 from .tracer import Tracer, natively
-from .views import View
 
 _Implementation = Callable[..., object]
 

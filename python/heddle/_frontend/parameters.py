@@ -12,7 +12,7 @@ from typing import Any, ForwardRef
 
 from .._dtypes import DType
 from .._language import Const
-from .packing import PackedArg
+from .operations.packing import PackedArg
 
 
 @dataclass(frozen=True)

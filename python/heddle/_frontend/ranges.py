@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, MappingView
 
 from .._dtypes import int64, uint64
 from .._errors import CompileError
-from . import integers, limits, tiles
-from .casts import as_index, cast, known_int, unboxed
-from .ir import Builder, Origin, RunTime, Value, describe
-from .lists import TensorList
-from .primitives import apply, compare, select
+from . import limits
+from .operations import integers, tiles
+from .operations.casts import as_index, cast, known_int, unboxed
+from .operations.ir import Builder, Origin, RunTime, Value, describe
+from .operations.lists import TensorList
+from .operations.primitives import apply, compare, select
+from .operations.views import Index, index_op
 from .tracer import Tracer
-from .views import Index, index_op
 
 
 class Range(RunTime):

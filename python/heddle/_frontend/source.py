@@ -12,7 +12,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 
 from .._errors import CompileError
-from .ir import quote
+from .operations.ir import quote
 
 Definition = ast.FunctionDef | ast.Lambda
 Node = ast.stmt | ast.expr

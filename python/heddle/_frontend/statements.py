@@ -6,13 +6,13 @@ import ast
 import operator
 
 from .._errors import CompileError
-from . import printing, reductions
 from .branches import condition_of, truth
 from .calls import call
 from .expressions import SYMBOLS
 from .frames import RETURN_VALUE, SKIP, STOP
 from .inlining import define
-from .ir import Value, describe
+from .operations import printing, reductions
+from .operations.ir import Value, describe
 from .operators import apply_operator, subscript
 from .ranges import items_of
 from .targets import assign, check_assignable

@@ -6,10 +6,10 @@ import ast
 import operator
 
 from .._errors import CompileError
-from .ir import Value, describe
+from .operations.ir import Value, describe
+from .operations.views import View
 from .ranges import items_of
 from .tracer import Tracer, natively
-from .views import View
 
 
 def check_assignable(t: Tracer, container: object) -> None:

@@ -10,7 +10,7 @@ from .._errors import CompileError
 from . import limits
 from .frames import Frame
 from .guards import Outside
-from .ir import Builder, LimitError, Region
+from .operations.ir import Builder, LimitError, Region
 from .source import Node
 
 _T = TypeVar("_T")

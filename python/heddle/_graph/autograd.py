@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from .._bundle import Value
 from .._custom_vjp import CustomVjp
 from .._distributed.runs import home_in_bundle
 from .._errors import LaunchError
 from .._frameworks import is_torch
+from .bundle import Value
 from .ir.builder import Builder
 from .program import Program
 from .recording import Recording

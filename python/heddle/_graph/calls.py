@@ -8,9 +8,9 @@ from typing import Any
 from .. import _dtypes
 from .._errors import CompileError, with_article
 from .._frontend import Argument, ConstArg, ScalarArg, TensorArg, TupleArg
-from .._frontend.casts import unboxed
-from .._kernel import Kernel
-from .._tuples import flatten
+from .._frontend.operations.casts import unboxed
+from .._launch.kernel import Kernel
+from .._launch.tuples import flatten
 from .ir.bodies import trace_kernel
 from .ir.builder import Builder
 from .ir.nodes import Aliased, Node, Packed

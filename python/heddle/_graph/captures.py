@@ -26,11 +26,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import Array
+from .._arrays.array import Array
 from .._distributed.sharded import Sharded
 from .._frontend import MISSING, Guard, held_now
 from .._frontend.guards import same_constant
-from .._kernel import Kernel
+from .._launch.kernel import Kernel
 from .._tracing import Symbolic
 from .eager_reads import EagerReads, has_memory
 from .signatures import geometry_of

@@ -9,15 +9,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .._bundle import Bundle
-from .._compiled import CompiledKernel, _with_source
 from .._distributed import runs
 from .._distributed.dtensor import as_sharded
 from .._distributed.sharded import Sharded
 from .._errors import CompileError, LaunchError
 from .._frameworks import untraced
+from .._launch.compiled import CompiledKernel, _with_source
 from . import saved, summary
 from .autograd import without_gradient
+from .bundle import Bundle
 from .interface import exemplar
 from .program import compile_bundle, compile_stage, read_symbols
 from .recording import Recording

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import Array
+from .._arrays.array import Array
 from .._distributed.sharded import Sharded
 from .._errors import LaunchError
 from .._frameworks import is_torch, refuse_jax

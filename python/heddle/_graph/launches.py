@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._array import _Layout, numpy_view
-from .._dispatch import call_by_name
+from .._arrays.array import _Layout, numpy_view
 from .._errors import CompileError
 from .._frontend import ConstArg
-from .._kernel import Kernel
-from .._tuples import flatten
+from .._launch.dispatch import call_by_name
+from .._launch.kernel import Kernel
+from .._launch.tuples import flatten
 from . import arrays, calls
 from .ir.nodes import Aliased, Packed
 from .ir.sizes import Extent, Shape, Symbols, slope, with_coordinates

@@ -7,11 +7,12 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .. import _cache, _native, _targets
-from .._bundle import Bundle, Unsuited, Value
-from .._compiled import find_ptxas
+from .. import _native, _targets
 from .._distributed.runs import together
 from .._errors import LaunchError
+from .._launch import caching
+from .._launch.compiled import find_ptxas
+from .bundle import Bundle, Unsuited, Value
 from .ir.builder import Builder
 from .ir.sizes import Guard, evaluate, symbol_index
 
@@ -21,19 +22,19 @@ _bundles: dict[bytes, Bundle] = {}
 
 def compile_stage(ir: str, target: str, stage: str, *, fuse: bool = True) -> bytes:
     """Kernels that any graph has had before come from the disk cache."""
-    source, ptxas = _cache.encode(ir), find_ptxas(target)
-    return _native.compile(source, target, stage, ptxas, fuse=fuse, cache=_cache.directory())
+    source, ptxas = caching.encode(ir), find_ptxas(target)
+    return _native.compile(source, target, stage, ptxas, fuse=fuse, cache=caching.directory())
 
 
 def _key(ir: str, target: str, fuse: bool) -> bytes:
     kind = b"bundle" if fuse else b"unfused bundle"
-    digest = hashlib.sha256(_cache.encode(ir)).digest()
+    digest = hashlib.sha256(caching.encode(ir)).digest()
     return b"\0".join([_native.fingerprint(), target.encode(), kind, digest])
 
 
 def compile_bundle(name: str, ir: str, target: str, reason: str, *, fuse: bool = True) -> bytes:
     compile = functools.partial(compile_stage, ir, target, "bundle", fuse=fuse)
-    return _cache.fetch(
+    return caching.fetch(
         _key(ir, target, fuse), f"the graph {name}", target, lambda: reason, compile
     )
 

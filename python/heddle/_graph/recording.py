@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import _native, _targets
-from .._conversions import asarray
+from .._arrays.conversions import asarray
 from .._distributed import runs
 from .._distributed.dtensor import as_given, as_sharded, call_on_parts
 from .._distributed.mesh import Mesh

@@ -7,13 +7,13 @@ import os
 from typing import Any
 
 from .. import _dtypes
-from .._bundle import Bundle
+from .._arrays.packed import Format
 from .._distributed import runs
 from .._distributed.dtensor import as_given, call_on_parts
 from .._distributed.mesh import Mesh
 from .._errors import CompileError, Error, FileError
-from .._packed import Format
 from .autograd import without_gradient
+from .bundle import Bundle
 from .interface import Interface, Output, Window, exemplar
 from .ir.sizes import Extent, from_json, to_json
 from .program import Source

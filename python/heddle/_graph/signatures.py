@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _native
-from .._array import dense_strides
-from .._compiled import TYPICAL_EXTENT, TensorSpec
+from .._arrays.array import dense_strides
 from .._distributed.dtensor import as_sharded
 from .._distributed.placement import Home
 from .._distributed.sharded import Sharded
 from .._dtypes import DType
 from .._errors import CompileError
 from .._interop import DTYPE_OF_CODE
+from .._launch.compiled import TYPICAL_EXTENT, TensorSpec
 from .ir.sizes import Extent, Shape, Symbols, evaluate, row_major, strides_in_order
 
 

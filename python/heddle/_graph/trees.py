@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._compiled import TensorSpec
+from .._launch.compiled import TensorSpec
 from .._tracing import Symbolic
 from .ir.bodies import constant_key
 from .tracing.packed import Packing

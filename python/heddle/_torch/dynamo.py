@@ -17,11 +17,11 @@ import torch
 from torch._guards import active_fake_mode
 
 from .. import ops
-from .._array import Array
+from .._arrays.array import Array
 from .._custom_vjp import CustomVjp, _is_tracked
-from .._dispatch import call_by_name
 from .._graph.trees import instance
-from .._kernel import Kernel
+from .._launch.dispatch import call_by_name
+from .._launch.kernel import Kernel
 from ..quantization import Quantized
 from . import guards, launches, operators, recipes
 

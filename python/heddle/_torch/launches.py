@@ -14,17 +14,17 @@ from torch._dynamo.exc import unimplemented
 from torch.fx.experimental.symbolic_shapes import guard_scalar, statically_known_true, sym_eq
 
 from .. import _dtypes, _targets
-from .._dispatch import call_by_name
 from .._errors import CompileError, LaunchError, with_article
 from .._frameworks import leaves
 from .._frontend import Argument, ConstArg, ListArg, PackedArg, ScalarArg, TensorArg, TupleArg
-from .._frontend.casts import unboxed
+from .._frontend.operations.casts import unboxed
 from .._graph.calls import bind
 from .._graph.ir.bodies import is_current, trace_kernel
 from .._graph.tracing.packed import Packing, TracedPacked
-from .._kernel import Kernel
+from .._launch.dispatch import call_by_name
+from .._launch.kernel import Kernel
+from .._launch.tuples import flatten, holds_only_tensors, map_arguments
 from .._tuning import TunedKernel
-from .._tuples import flatten, holds_only_tensors, map_arguments
 from . import guards, operators, recipes
 from .recipes import Recipe, Slot
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._errors import LaunchError
-from .._kernel import Kernel
-from .._tuples import map_arguments
+from .._launch.kernel import Kernel
+from .._launch.tuples import map_arguments
 
 
 @dataclass(frozen=True)

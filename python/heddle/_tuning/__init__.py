@@ -9,13 +9,14 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from .. import _cache, _native, _targets, _tracing
-from .._compiled import CompiledKernel
+from .. import _native, _targets, _tracing
 from .._determinism import is_deterministic
-from .._dispatch import Schedule, call_by_name
 from .._errors import CompileError, LaunchError
 from .._frameworks import divert, dynamo_subscript, traced_as
-from .._kernel import Extents, Kernel
+from .._launch import caching
+from .._launch.compiled import CompiledKernel
+from .._launch.dispatch import Schedule, call_by_name
+from .._launch.kernel import Extents, Kernel
 from . import ranks
 from .search import search
 from .space import Config, Space, Variant, configure, read_space, refuse, show
@@ -146,7 +147,7 @@ class TunedKernel(Kernel):
             if self._key_function is not None:
                 values = _native.BoundCall(variant.kernel, args, keywords).values()
                 key = call_by_name(self._dispatcher.name, self._key_function, values, "key")
-                situation = situation[0], _cache.encode(repr(key))
+                situation = situation[0], caching.encode(repr(key))
             known = menu.choices.get(situation)
             variant = known[0] if known else self._choose(menu, situation, grid, args, kwargs)
         self._latest = variant
@@ -193,7 +194,7 @@ class TunedKernel(Kernel):
         if target == "cpu":
             model += f", {os.environ.get('HEDDLE_NUM_THREADS') or len(os.sched_getaffinity(0))}"
         texts = [target, model, _first_ir(variants, bind), *(show(v.config) for v in variants)]
-        key = b"\0".join([_FORMAT, _native.fingerprint(), *map(_cache.encode, texts), sizes])
+        key = b"\0".join([_FORMAT, _native.fingerprint(), *map(caching.encode, texts), sizes])
         index, is_final = _stored(name, key, variants), True
         if index is None and call.is_captured():
             return _first_that_fits([menu.default, *variants], bind), False
@@ -207,10 +208,10 @@ class TunedKernel(Kernel):
 
 
 def _stored(name: str, key: bytes, variants: list[Variant]) -> int | None:
-    if not (stored := _native.read_cache(_cache.directory(), key)):
+    if not (stored := _native.read_cache(caching.directory(), key)):
         return None
     config = variants[int(stored)].config
-    _cache.log(lambda: f"tuning {name}: found {show(config)} in the disk cache")
+    caching.log(lambda: f"tuning {name}: found {show(config)} in the disk cache")
     return int(stored)
 
 
@@ -225,8 +226,8 @@ def _search_once(
     if (stored := _stored(name, key, variants)) is not None:
         return stored, True
     index, is_final = search(name, variants, bind, grid)
-    if is_final and (failure := _native.write_cache(_cache.directory(), key, b"%d" % index)):
-        _cache.log(lambda: f"tuning {name}: the choice is not cached: {failure}")
+    if is_final and (failure := _native.write_cache(caching.directory(), key, b"%d" % index)):
+        caching.log(lambda: f"tuning {name}: the choice is not cached: {failure}")
     return index, is_final
 
 

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import _cache
+from .._launch import caching
 
 # After so many seconds a rank stops waiting for its turn, and searches beside the other.
 _PATIENCE = 600.0
@@ -32,8 +32,8 @@ def turn() -> Iterator[None]:
         # Without a cache that can be written, there is nothing to wait for.
         with contextlib.suppress(OSError):
             if _has_others():
-                os.makedirs(_cache.directory(), exist_ok=True)
-                path = os.path.join(_cache.directory(), b"tuning.lock")
+                os.makedirs(caching.directory(), exist_ok=True)
+                path = os.path.join(caching.directory(), b"tuning.lock")
                 _lock(stack.enter_context(open(path, "ab")).fileno())
         yield
 

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from .. import _cache
 from .._errors import CompileError, KernelError, LaunchError
+from .._launch import caching
 from .space import Variant, show
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _progress(title: str, total: int) -> Iterator[Callable[[], None]]:
 def _drop(name: str, candidate: _Candidate, error: Exception) -> None:
     cause = error.message if isinstance(error, CompileError) else str(error)
     config = show(candidate.variant.config)
-    _cache.log(lambda: f"tuning {name}: dropped {config}: {cause.splitlines()[0]}")
+    caching.log(lambda: f"tuning {name}: dropped {config}: {cause.splitlines()[0]}")
 
 
 def _compile(name: str, candidates: list[_Candidate]) -> list[_Candidate]:
@@ -133,5 +133,5 @@ def search(
         alive = [each for each in reversed(alive) if each.seconds <= best * factor]
     winner = min(alive, key=lambda each: each.index)
     took = f", {winner.seconds * 1e6:.1f} us" if winner.samples else ""
-    _cache.log(lambda: f"tuning {name}: chose {show(winner.variant.config)}{took}")
+    caching.log(lambda: f"tuning {name}: chose {show(winner.variant.config)}{took}")
     return winner.index, True

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .._advice import OPTIONS
 from .._errors import CompileError
-from .._kernel import Kernel
+from .._launch.kernel import Kernel
 
 Config = dict[str, Any]
 Space = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]

@@ -7,8 +7,8 @@ import zlib
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from .._arrays.safetensors import parse_json
 from .._errors import FileError, unreadable
-from .._safetensors import parse_json
 
 NAME = "manifest.json"
 FORMAT = "heddle.checkpoint"

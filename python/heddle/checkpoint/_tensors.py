@@ -16,12 +16,12 @@ from torch.distributed.checkpoint.metadata import ChunkStorageMetadata
 from torch.distributed.tensor import DTensor
 
 from .. import _dtypes, _targets
-from .._array import Array
-from .._conversions import _codes, empty
-from .._copy_kernels import copy_into
+from .._arrays.array import Array
+from .._arrays.conversions import _codes, empty
+from .._arrays.copy_kernels import copy_into
+from .._arrays.packed import PackedArray
 from .._distributed.packed import ShardedPacked
 from .._distributed.sharded import Sharded
-from .._packed import PackedArray
 
 Shape = tuple[int, ...]
 

@@ -14,7 +14,7 @@ import numpy as np
 import heddle as hd
 
 from .. import _tracing
-from .._array import dense_strides, device_of, target_of
+from .._arrays.array import dense_strides, device_of, target_of
 from .._frameworks import importer_for, is_fake, is_symbolic, is_torch
 from .._targets import check_target
 from .._tracing import Symbolic

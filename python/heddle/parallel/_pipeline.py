@@ -10,7 +10,7 @@ from typing import Any, Literal
 import heddle as hd
 
 from .._errors import CompileError
-from .._frontend.ir import describe
+from .._frontend.operations.ir import describe
 from .._graph.function import Graph
 from .._graph.tracing import gradients
 from .._graph.tracing.locations import active, located

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import heddle as hd
 
-from .._safetensors import read_header
+from .._arrays.safetensors import read_header
 from ._quantized import code_type
 
 FORMAT = "heddle.quantized"

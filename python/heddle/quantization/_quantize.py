@@ -11,7 +11,7 @@ import numpy as np
 import heddle as hd
 
 from .. import _tracing
-from .._array import target_of
+from .._arrays.array import target_of
 from ..ops._operands import Operand, array, row_grid
 from ..ops._products.quantized_tiles import STEP, Origin, by_runs, decoded, of_groups
 from ..ops._tiles import Tile, View, matrix, row_tile

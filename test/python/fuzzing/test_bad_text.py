@@ -12,7 +12,7 @@ from launch_support import put, result_of
 import heddle as hd
 from heddle import _native, _targets
 from heddle._frontend import format_value
-from heddle._frontend.ir import quote
+from heddle._frontend.operations.ir import quote
 
 # `make fuzz-inputs` asks for many examples, and for new ones each time.
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "0"))

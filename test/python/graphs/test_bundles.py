@@ -11,7 +11,7 @@ from launch_support import STAND_INS, Foreign, run_tests
 from support import assert_same
 
 import heddle as hd
-from heddle._bundle import Bundle
+from heddle._graph.bundle import Bundle
 
 
 @pytest.fixture(scope="module")

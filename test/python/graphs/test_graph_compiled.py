@@ -10,7 +10,7 @@ from graph_support import assert_close
 from support import normal
 
 import heddle as hd
-from heddle._bundle import Bundle
+from heddle._graph.bundle import Bundle
 
 POSITIONS = normal(16, 4)
 

@@ -8,7 +8,7 @@ import pytest
 
 import heddle as hd
 from heddle import _native
-from heddle._bundle import Bundle
+from heddle._graph.bundle import Bundle
 
 X = "!graph.tensor<s0 x 32 x f32>"
 W = "!graph.tensor<32 x 32 x f32>"

@@ -11,7 +11,7 @@ import pytest
 from launch_support import Foreign, copy, copy2d, memory_at, put_const, with_exchange_table
 
 import heddle as hd
-from heddle._array import target_of
+from heddle._arrays.array import target_of
 
 DRIVER = ctypes.CDLL("libcuda.so.1")
 KERNEL = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int64), ctypes.c_uint64)

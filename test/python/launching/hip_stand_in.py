@@ -15,7 +15,7 @@ import pytest
 from launch_support import Foreign, copy, copy2d, memory_at, with_exchange_table
 
 import heddle as hd
-from heddle._array import target_of
+from heddle._arrays.array import target_of
 
 KERNEL = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int64), ctypes.c_uint64, ctypes.c_uint64)
 DLPACK_ROCM = 10

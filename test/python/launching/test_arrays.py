@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as arrays
 from launch_support import Foreign, copy, copy2d, finish, start_python
 
 import heddle as hd
-from heddle._array import target_of
+from heddle._arrays.array import target_of
 
 DTYPES = [np.dtype(code) for code in "?bhiqBHIQefd"] + [np.dtype(ml_dtypes.bfloat16)]
 

@@ -5,7 +5,7 @@ import pytest
 from launch_support import copy
 
 import heddle as hd
-from heddle._array import target_of
+from heddle._arrays.array import target_of
 
 GPUS = hd.devices()[1:]
 pytestmark = pytest.mark.skipif(not GPUS, reason="needs a GPU")

@@ -99,3 +99,12 @@ def test_next_power_of_2():
         out[0].store(hd.full(hd.next_power_of_2(N), 1.0).sum())
 
     assert result_of(count, 100) == 128
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["_kernel._restore", "_array._restore", "_conversions.restore_packed", "_compiled.TensorSpec"],
+)
+def test_the_names_in_older_pickles_are_found(name):
+    module, _, attribute = name.partition(".")
+    assert pickle.loads(f"cheddle.{module}\n{attribute}\n.".encode()).__name__ == attribute

@@ -23,7 +23,7 @@ SCALE = 2
 def misses(monkeypatch, capsys):
     """Gives the reason for each launch since it was last asked that had no code ready."""
     monkeypatch.setenv("HEDDLE_LOG", "compile")
-    monkeypatch.setattr("heddle._cache._modules", {})
+    monkeypatch.setattr("heddle._launch.caching._modules", {})
     return lambda: re.findall(r"^heddle: .*?: (.*)$", capsys.readouterr().err, re.MULTILINE)
 
 

@@ -9,7 +9,7 @@ import pytest
 from launch_support import Foreign, copy, copy2d, result_of
 
 import heddle as hd
-from heddle._copy_kernels import convert
+from heddle._arrays.copy_kernels import convert
 
 FP8 = ["e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"]
 HELD = [name for name in ml_dtypes.__all__ if name in hd.__all__ and name != "bfloat16"]

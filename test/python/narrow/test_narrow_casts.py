@@ -12,7 +12,7 @@ from narrow_types import FLOATS, INTEGERS, NARROW, array, check, levels
 from support import assert_same, name_of
 
 import heddle as hd
-from heddle._frontend.casts import cast_number
+from heddle._frontend.operations.casts import cast_number
 
 E8M0 = hd.float8_e8m0fnu
 

@@ -13,7 +13,7 @@ LIMITS = {1: 15.6 * 1.15, 16: 2 * 8.9 * 1.15}
 
 
 def compile_linear(launches, name, tokens, zero_point=False):
-    target = hd._array.target_of(np.empty(0)).removeprefix("sim:")
+    target = hd._arrays.array.target_of(np.empty(0)).removeprefix("sim:")
     codes = hd.empty((14336, 4096), name, packed=target)
     scales = np.ones((14336, 32), bfloat16)
     w = hd.Quantized(codes, scales, scales if zero_point else None)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import heddle as hd
-from heddle._bundle import Bundle
+from heddle._graph.bundle import Bundle
 
 WEIGHT = (np.arange(8 * 4, dtype=np.float32).reshape(8, 4) % 5) - 2
 

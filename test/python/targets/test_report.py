@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import heddle as hd
-from heddle._compiled import find_ptxas
+from heddle._launch.compiled import find_ptxas
 from heddle._testing import launch_ir
 
 GPUS = ["sm_80", "sm_86", "sm_89", "sm_90", "gfx90a", "gfx942", "gfx950"]

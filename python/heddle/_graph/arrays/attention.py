@@ -10,7 +10,7 @@ from typing import Any
 from ... import _language as hd
 from ..._dtypes import DType, int64
 from ..._errors import CompileError, LaunchError
-from ..._kernel import Kernel
+from ..._launch.kernel import Kernel
 from ...ops._attention import launches
 from ...ops._attention.arrays import check_head_size, check_inputs
 from ...ops._attention.launches import Inputs, Options, Outputs

@@ -11,7 +11,7 @@ from typing import Any
 from ... import _language as hd
 from ..._dtypes import int64
 from ..._errors import CompileError
-from ..._frontend.tiles import as_axis
+from ..._frontend.operations.tiles import as_axis
 from ..ir.nodes import Node
 from ..ir.sizes import Extent, Shape, coordinates
 from .shapes import cast, iota, reshape

@@ -8,9 +8,9 @@ from typing import Any
 from ... import _language as hd
 from ..._dtypes import DType, bool_, float32, int8, int32
 from ..._errors import CompileError, with_article
-from ..._frontend.casts import holding_type, working_type
-from ..._frontend.reductions import sum_type
-from ..._frontend.tiles import as_axes, as_axis
+from ..._frontend.operations.casts import holding_type, working_type
+from ..._frontend.operations.reductions import sum_type
+from ..._frontend.operations.tiles import as_axes, as_axis
 from ..ir.nodes import Node
 from ..ir.sizes import product
 from .indexing import take_along_axis

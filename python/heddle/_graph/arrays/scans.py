@@ -8,8 +8,8 @@ from typing import Any
 from ... import _language as hd
 from ..._dtypes import DType, float64, int32, int64, uint32, uint64
 from ..._errors import CompileError
-from ..._frontend.reductions import sum_type
-from ..._kernel import Kernel
+from ..._frontend.operations.reductions import sum_type
+from ..._launch.kernel import Kernel
 from ..ir.nodes import Node
 from ..ir.sizes import cdiv, product
 from .indexing import take_along_axis

@@ -7,11 +7,11 @@ from functools import reduce
 from typing import Any
 
 from ... import _language as hd
+from ..._arrays.packed import replaced
 from ..._dtypes import DType, bool_, float32
 from ..._errors import CompileError
-from ..._frontend.casts import promote_types
-from ..._frontend.tiles import as_axes, as_axis, as_permutation
-from ..._packed import replaced
+from ..._frontend.operations.casts import promote_types
+from ..._frontend.operations.tiles import as_axes, as_axis, as_permutation
 from ..ir.builder import Builder, identity
 from ..ir.nodes import Node
 from ..ir.sizes import Extent, Shape, coordinates, exact_div, floordiv, product

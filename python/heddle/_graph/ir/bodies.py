@@ -10,8 +10,8 @@ from ..._dtypes import DType
 from ..._errors import CompileError
 from ..._frontend import Argument, ConstArg, Guard, Trace, held_now, trace
 from ..._frontend.calls import call
-from ..._frontend.casts import as_value, cast, operand
-from ..._frontend.ir import Origin, Value
+from ..._frontend.operations.casts import as_value, cast, operand
+from ..._frontend.operations.ir import Origin, Value
 from ..._frontend.tracer import OutOfBudgetError, Tracer
 
 _CAPACITY = 4096

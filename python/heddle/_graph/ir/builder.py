@@ -9,9 +9,9 @@ from typing import Any
 from ..._dtypes import DType, float32, int32, int64
 from ..._errors import CompileError
 from ..._frontend import Trace
-from ..._frontend.casts import unboxed
-from ..._frontend.ir import quote
-from ..._kernel import Kernel
+from ..._frontend.operations.casts import unboxed
+from ..._frontend.operations.ir import quote
+from ..._launch.kernel import Kernel
 from . import bodies
 from .coll import Placing
 from .nodes import Node, Region, names, sizes_text, types

@@ -27,7 +27,7 @@ from ..._distributed.placement import (
 )
 from ..._dtypes import int64
 from ..._errors import CompileError
-from ..._frontend.ir import quote
+from ..._frontend.operations.ir import quote
 from .nodes import Node, Region
 from .sizes import Extent, Shape, Shard, exact_div, product, symbol
 from .writer import Writer

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..._dtypes import DType
 from ..._errors import CompileError
 from ..._frontend import PackedArg
-from ..._frontend.ir import quote
+from ..._frontend.operations.ir import quote
 from .sizes import Extent, Shape
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from ..._determinism import is_deterministic
 from ..._dtypes import DType
 from ..._errors import CompileError
 from ..._frontend import Trace
-from ..._frontend.ir import quote, type_text
+from ..._frontend.operations.ir import quote, type_text
 from . import bodies
 from .nodes import Node, Place, Port, Region, names, sizes_text, types
 from .sizes import Extent, Size, Symbols, symbol, symbol_index

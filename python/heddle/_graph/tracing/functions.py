@@ -10,11 +10,11 @@ from typing import Any
 
 from ... import _language as hd
 from ..._errors import CompileError
-from ..._frontend import constants
-from ..._frontend.casts import as_dtype, cast_number
-from ..._frontend.elementwise import MATH_FUNCTIONS
-from ..._frontend.ir import describe
-from ..._frontend.tiles import as_axes, as_axis
+from ..._frontend.operations import constants
+from ..._frontend.operations.casts import as_dtype, cast_number
+from ..._frontend.operations.elementwise import MATH_FUNCTIONS
+from ..._frontend.operations.ir import describe
+from ..._frontend.operations.tiles import as_axes, as_axis
 from ..._tracing import Symbolic
 from .. import arrays
 from ..arrays.shapes import common_dtype

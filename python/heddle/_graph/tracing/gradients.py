@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._errors import CompileError
-from ..._frontend.ir import describe
+from ..._frontend.operations.ir import describe
 from ..._tracing import current
 from .. import arrays
 from ..ir.nodes import Node

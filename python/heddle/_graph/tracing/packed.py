@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, NoReturn
 
-from ..._array import Array
-from ..._compiled import TensorSpec
+from ..._arrays.array import Array
+from ..._arrays.packed import Format, PackedArray, replaced
 from ..._distributed.packed import ShardedPacked
 from ..._distributed.sharded import Sharded
 from ..._dtypes import DType
 from ..._frontend import PackedArg
-from ..._packed import Format, PackedArray, replaced
+from ..._launch.compiled import TensorSpec
 from ..._tracing import Symbolic
 from .locations import refuse
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ... import _language as hd
 from ..._errors import CompileError
-from ..._frontend.casts import unboxed
+from ..._frontend.operations.casts import unboxed
 from .locations import active, refuse
 
 # NumPy calls these for the operators of its arrays and scalars.

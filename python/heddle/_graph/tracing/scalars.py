@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..._frontend import constants
-from ..._frontend.casts import unboxed
+from ..._frontend.operations import constants
+from ..._frontend.operations.casts import unboxed
 from ..._tracing import Symbolic, current
 from ..ir.nodes import Node
 from ..ir.sizes import Extent, Size, evaluate, floordiv

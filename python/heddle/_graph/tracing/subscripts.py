@@ -9,8 +9,8 @@ import numpy as np
 
 from ... import _language as hd
 from ..._errors import CompileError
-from ..._frontend.ir import describe
-from ..._frontend.tiles import expand_subscript
+from ..._frontend.operations.ir import describe
+from ..._frontend.operations.tiles import expand_subscript
 from .. import arrays
 from ..ir.nodes import Node
 from ..ir.sizes import Extent, Symbols, cdiv, coordinates

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 from ... import _language as hd
 from ..._dtypes import DType, float32
 from ..._errors import CompileError, with_article
-from ..._frontend.casts import as_dtype, unboxed
-from ..._frontend.tiles import as_axes, as_axis, as_permutation
+from ..._frontend.operations.casts import as_dtype, unboxed
+from ..._frontend.operations.tiles import as_axes, as_axis, as_permutation
 from ..._tracing import Symbolic
 from .. import arrays
 from ..arrays.shapes import resolve_shape

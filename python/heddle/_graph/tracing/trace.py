@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ... import _native
-from ..._compiled import TensorSpec
-from ..._conversions import asarray
+from ..._arrays.conversions import asarray
 from ..._errors import CompileError, Error
-from ..._frontend.casts import as_dtype, unboxed
-from ..._frontend.ir import describe
+from ..._frontend.operations.casts import as_dtype, unboxed
+from ..._frontend.operations.ir import describe
+from ..._launch.compiled import TensorSpec
 from ..._tracing import Symbolic, tracing
 from .. import launches
 from ..ir.builder import Builder

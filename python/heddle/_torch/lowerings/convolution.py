@@ -1,15 +1,20 @@
 """Convolutions of any rank, as products with windows on the padded input.
 
-A transposed convolution, which is also the gradient of an input, becomes a plain one with a channel
-for each position between two strides. So nothing scatters, and no zeros stand between the inputs.
+A transposed convolution, which is also the gradient of an input, becomes plain ones with a channel
+for each phase: each position between two strides. So nothing scatters, and no zeros stand between
+the inputs. Nor do any fill up a filter, where they would make NaN of an infinity: phases that have
+different numbers of taps get different products.
 """
 
 from __future__ import annotations
 
+import itertools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..._frontend.operations.casts import working_type
 from ..._graph import arrays
 from ..._graph.ir.nodes import Node
 from ..._graph.ir.sizes import Extent, Shape, cdiv, coordinates, product
@@ -56,6 +61,38 @@ def _regroup(x: Node, *groups: Sequence[int]) -> Node:
 def _sum_of_products(x: Node, y: Node, axes: Sequence[int]) -> Node:
     """For where one side of a matrix product would be a single row."""
     return arrays.sum(x.builder.map(operator.mul, widened(x), widened(y), name="convolution"), axes)
+
+
+class _Phases(NamedTuple):
+    """Neighbouring positions between two strides, which equally many taps reach.
+
+    Each is a plain convolution by `slide`. That of phase r has the taps `tap + r - step * j`.
+    """
+
+    length: int
+    slide: Slide
+    tap: int
+    step: int
+
+
+def _phases(slide: Slide) -> list[_Phases]:
+    """Position `q * stride + r` of the padded input meets tap k of the window `q - back`, where
+    `k * dilation` is `back * stride + r`. Phases after the last that meets any are left out."""
+    taps, stride, dilation, padding = slide
+    shared = math.gcd(stride, dilation)
+    met: dict[int, list[int]] = {}
+    for tap in range(taps):
+        met.setdefault(tap * dilation % stride, []).append(tap)
+
+    def pattern(phase: int) -> tuple[int, int, int]:
+        own = met.get(phase)
+        return (len(own), own[-1] - phase, own[-1] * dilation // stride) if own else (0, 0, 0)
+
+    runs = []
+    for (count, offset, back), group in itertools.groupby(range(max(met) + 1), pattern):
+        phases, plain = [*group], Slide(count, 1, dilation // shared, back - padding // stride)
+        runs.append(_Phases(len(phases), plain, offset + phases[0], stride // shared))
+    return runs
 
 
 class _Convolver:
@@ -106,39 +143,37 @@ class _Convolver:
         w = self._matmul(rows, _regroup(columns, [1], [0, *space], [2, *taps]))
         return arrays.reshape(w, (*y.shape[1:3], x.shape[2], *columns.shape[taps[0] :]))
 
+    def _at_phases(self, y: Node, w: Node, runs: Sequence[_Phases], counts: Shape) -> Node:
+        """[batch, group, in, *phases, *counts], for one run of phases along each axis."""
+        b, rank, (groups, outs, ins) = y.builder, len(runs), w.shape[:3]
+        phases, slides = [run.length for run in runs], [run.slide for run in runs]
+        shape, taps = (y.shape[0], groups, ins, *phases, *counts), [each.taps for each in slides]
+        if 0 in taps:
+            return b.constant(0, working_type(y.dtype), shape)
+        d = coordinates(3 + 2 * rank)
+        places = [run.tap + d[2 + i] - run.step * d[3 + rank + i] for i, run in enumerate(runs)]
+        w = b.view(w, [d[0], d[2 + rank], d[1], *places], (groups, ins, *phases, outs, *taps))
+        w = arrays.reshape(w, (groups, ins * product(phases), outs, *taps))
+        return arrays.reshape(self.forward(y, w, counts, slides), shape)
+
     def transposed(self, y: Node, w: Node, shape: Shape) -> Node:
         """The gradient of the input, given that of the result."""
-        b, rank = y.builder, len(shape)
-        slides, phases, counts = [], [], []
-        for axis, (slide, extent) in enumerate(zip(self._slides, shape, strict=True)):
-            taps, stride, dilation, padding = slide
-            if stride > 1 and dilation > 1:
-                w = _spread(w, 3 + axis, dilation)
-                taps, dilation = (taps - 1) * dilation + 1, 1
-            # Position q * stride + r of the padded input meets tap r + j * stride of window q - j.
-            reach, first = (taps + stride - 1) // stride, padding // stride
-            slides.append(Slide(reach, 1, dilation, (reach - 1) * dilation - first))
-            phases.append(min(stride, taps))
-            counts.append(cdiv(extent + padding, stride) - first)
+        b, rank, strides = y.builder, len(shape), [each.stride for each in self._slides]
+        counts = tuple(
+            cdiv(extent + each.padding, each.stride) - each.padding // each.stride
+            for each, extent in zip(self._slides, shape, strict=True)
+        )
 
-        (groups, outs, ins), strides = w.shape[:3], [each.stride for each in self._slides]
-        spans = [(s.taps - 1) * n + r for s, n, r in zip(slides, strides, phases, strict=True)]
-        if tuple(spans) != w.shape[3:]:
-            w = b.pad(w, [0] * w.ndim, (groups, outs, ins, *spans))
-        d = coordinates(3 + 2 * rank)
-        places = [
-            d[2 + axis] + strides[axis] * (slides[axis].taps - 1 - d[3 + rank + axis])
-            for axis in range(rank)
-        ]
-        reaches = [each.taps for each in slides]
-        w = b.view(w, [d[0], d[2 + rank], d[1], *places], (groups, ins, *phases, outs, *reaches))
-        w = arrays.reshape(w, (groups, ins * product(phases), outs, *reaches))
+        def joined(*runs: _Phases) -> Node:
+            if len(runs) == rank:
+                return self._at_phases(y, w, runs, counts)
+            parts = [joined(*runs, run) for run in _phases(self._slides[len(runs)])]
+            return arrays.concat(parts, 3 + len(runs))
 
-        x = self.forward(y, w, tuple(counts), slides)
+        x = joined()
+        lead = x.shape[:3]
         if all(stride == 1 for stride in strides):
-            return x
-        lead = (y.shape[0], groups, ins)
-        x = arrays.reshape(x, (*lead, *phases, *counts))
+            return arrays.reshape(x, (*lead, *counts))
         x = arrays.permute(
             x, [0, 1, 2, *(3 + at + axis for axis in range(rank) for at in (rank, 0))]
         )
@@ -147,15 +182,6 @@ class _Convolver:
         x = arrays.reshape(x, (*lead, *map(product, pairs)))
         low = [-(each.padding % each.stride) for each in self._slides]
         return b.pad(x, [0, 0, 0, *low], (*lead, *shape))
-
-
-def _spread(x: Node, axis: int, step: int) -> Node:
-    """Puts zeros between the elements along an axis."""
-    before, (count, *after) = x.shape[:axis], x.shape[axis:]
-    x = arrays.expand_dims(x, axis + 1)
-    x = x.builder.pad(x, [0] * x.ndim, (*before, count, step, *after))
-    x = arrays.reshape(x, (*before, count * step, *after))
-    return arrays.narrow(x, axis, 0, (count - 1) * step + 1)
 
 
 def _slides(x: Node, w: Node, *settings: Sequence[Extent]) -> list[Slide]:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 import heddle as hd
 
-from ..._frontend import formats
-from ..._safetensors import are_counts
+from ..._arrays.safetensors import are_counts
+from ..._frontend.operations import formats
 from ._codes import Bytes, as_bytes, as_codes, pack, unpack
 from ._layer import FLOATS, Format, Layer
 from ._settings import Settings

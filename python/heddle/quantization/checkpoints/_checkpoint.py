@@ -9,7 +9,7 @@ from typing import Any
 
 import heddle as hd
 
-from ..._safetensors import Entry
+from ..._arrays.safetensors import Entry
 from ._awq import Awq
 from ._bitsandbytes import BitsAndBytes
 from ._compressed_tensors import CompressedTensors

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 import heddle as hd
 
-from ... import _bits
+from ..._arrays import packbits
 
 Bytes = NDArray[np.uint8]
 
@@ -20,7 +20,7 @@ def as_bytes(words: NDArray[Any]) -> Bytes:
 
 def unpack(rows: Bytes, bits: int, count: int) -> Bytes:
     """The first `count` codes of each row, one to a byte."""
-    codes = _bits.unpack(rows, bits, count)
+    codes = packbits.unpack(rows, bits, count)
     codes &= 2**bits - 1
     return codes
 
@@ -28,7 +28,7 @@ def unpack(rows: Bytes, bits: int, count: int) -> Bytes:
 def pack(codes: Bytes, bits: int) -> Bytes:
     """The inverse of `unpack`. It ignores any bits above a code."""
     rows = np.empty((len(codes), hd.cdiv(codes.shape[1] * bits, 8)), np.uint8)
-    _bits.pack(codes, bits, rows)
+    packbits.pack(codes, bits, rows)
     return rows
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import heddle as hd
 
-from ..._safetensors import Entry, are_counts
+from ..._arrays.safetensors import Entry, are_counts
 from ._codes import Bytes, as_bytes, as_codes, pack, recentre, reorder, unpack
 from ._layer import FLOATS, Format, Layer
 from ._settings import Settings

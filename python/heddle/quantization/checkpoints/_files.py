@@ -6,8 +6,8 @@ import os
 import re
 from pathlib import Path, PureWindowsPath
 
+from ..._arrays.safetensors import Entry, read_header, read_json
 from ..._errors import FileError, MissingFileError
-from ..._safetensors import Entry, read_header, read_json
 
 
 def _read_index(index: Path) -> dict[str, Entry]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import heddle as hd
 
-from ..._safetensors import Entry, parse_json
+from ..._arrays.safetensors import Entry, parse_json
 from ._settings import Settings
 
 FLOATS = "float16", "bfloat16", "float32"

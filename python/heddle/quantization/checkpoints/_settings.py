@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..._arrays.safetensors import read_json
 from ..._errors import FileError
-from ..._safetensors import read_json
 
 _REQUIRED: Any = object()
 _KINDS = {

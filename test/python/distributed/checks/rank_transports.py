@@ -95,7 +95,7 @@ def check_refuses_graphs_that_differ_only_in_their_code():
 def check_tells_all_of_one_ranks_bad_argument(folder):
     path = folder / f"{RANK}.heddle"
     hd.graph(lambda x: x + 1, mesh=mesh).compile(values(4), target="cpu").save(path)
-    bundle = hd._bundle.Bundle(path)
+    bundle = hd._graph.bundle.Bundle(path)
     prefix = "rank 1: .*" if RANK != 1 else ""
     with pytest.raises(hd.LaunchError, match=prefix + "'x' must be float32, not int32"):
         bundle.run([values(4, np.int32 if RANK == 1 else np.float32)])

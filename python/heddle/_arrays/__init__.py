@@ -1,0 +1,1 @@
+"""`hd.Array`: plain and packed arrays, their conversions, and arrays in files."""

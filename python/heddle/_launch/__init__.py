@@ -1,0 +1,1 @@
+"""`hd.kernel`: from a call's arguments to compiled code, by way of the front end and the caches."""
