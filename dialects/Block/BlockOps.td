@@ -11,6 +11,12 @@ def Block_Dialect : Dialect {
   let name = "block";
   let cppNamespace = "::heddle::block";
   let summary = "Shared memory, rings and barriers: a GPU block's schedule";
+  let description = [{
+    Its ops stand among those of `tile`, whose tensors by then have layouts. A
+    buffer is a tile in shared memory. A ring is a queue of buffers, which a
+    producer fills while its consumers work on earlier slots.
+    docs/internals/schedules.md has an example.
+  }];
   let dependentDialects = ["::heddle::layout::LayoutDialect",
                            "::heddle::tile::TileDialect"];
   let useDefaultTypePrinterParser = 1;

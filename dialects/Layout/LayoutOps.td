@@ -12,6 +12,10 @@ def Layout_Dialect : Dialect {
   let name = "layout";
   let cppNamespace = "::heddle::layout";
   let summary = "Which thread, or which offset, holds each element of a tile";
+  let description = [{
+    One attribute describes every layout, in registers and in shared memory, and one
+    op moves a tile between two. docs/internals/layouts.md explains the algebra.
+  }];
   let useDefaultAttributePrinterParser = 1;
 }
 

@@ -26,14 +26,24 @@ def ConvertTileToLoopsPass : Heddle_TargetPass<"convert-tile-to-loops"> {
 
 def ConvertBlockToHopperPass : Heddle_TargetPass<"convert-block-to-hopper"> {
   let summary = "Lowers a scheduled block to what each thread of an sm_90 does";
+  let description = [{
+    Each slot of a ring gets a full and an empty mbarrier, and the producer gives
+    its spare registers to the consumers.
+  }];
 }
 
 def ConvertBlockToAmperePass : Heddle_TargetPass<"convert-block-to-ampere"> {
   let summary = "Lowers a scheduled block to what each thread of an sm_80 or sm_89 does";
+  let description = [{
+    Rings are filled by `cp.async`, and dots become `ldmatrix` and `mma.sync`.
+  }];
 }
 
 def ConvertBlockToCdnaPass : Heddle_TargetPass<"convert-block-to-cdna"> {
   let summary = "Lowers a scheduled block to what each thread of a CDNA chip does";
+  let description = [{
+    Accesses go through buffer descriptors where they can, and dots become MFMA.
+  }];
 }
 
 def ConvertSimtToPtxPass : Heddle_TargetPass<"convert-simt-to-ptx"> {

@@ -44,6 +44,10 @@ def SimplifyPass : Heddle_Pass<"simplify"> {
 
 def DescribeKernelPass : Heddle_Pass<"describe-kernel"> {
   let summary = "Records the kernel's name and parameters on its module";
+  let description = [{
+    For each parameter that is its name and type, and for a view its facts and
+    whether it is written. The function gets a symbol that every assembler takes.
+  }];
 }
 
 def ExpandRecordsPass : Heddle_Pass<"expand-records"> {
@@ -56,6 +60,10 @@ def ExpandRecordsPass : Heddle_Pass<"expand-records"> {
 
 def ExpandGridSyncPass : Heddle_Pass<"expand-grid-sync"> {
   let summary = "Gives a kernel with `grid_sync` its gate, and waits there with atomics";
+  let description = [{
+    The gate is one more argument, which counts arrivals and is never reset. A block
+    adds one, and spins until the next multiple of the number of blocks.
+  }];
   let options = [Option<"withAtomics", "with-atomics", "bool", "true",
     "Also expand the op; the CPU calls the runtime instead">];
 }
@@ -90,6 +98,10 @@ def ExpandPackedPass : Heddle_Pass<"expand-packed"> {
 
 def DecodeDotsPass : Heddle_Pass<"decode-dots"> {
   let summary = "Decodes the operands of dots whose formats no instruction takes";
+  let description = [{
+    On a GPU they become `bf16`, which holds each of their values exactly. On the
+    CPU, and with `nf4`, they become `f32`.
+  }];
   let options = [Option<"target", "target", "std::string", "\"\"", "The GPU, if there is one">];
 }
 
@@ -122,12 +134,20 @@ def ExpandCodesPass : Heddle_Pass<"expand-codes"> {
 
 def ExpandMathPass : Heddle_Pass<"expand-math"> {
   let summary = "Writes math functions in arithmetic";
+  let description = [{
+    No math library is linked, so all targets run the same formulas. docs/math.md
+    has their errors.
+  }];
   let options = [Option<"nativeExp2", "native-exp2", "bool", "false",
     "Keep f32 exp2, and build on it">];
 }
 
 def ExpandFloatCastsPass : Heddle_Pass<"expand-float-casts"> {
   let summary = "Makes each cast to or from a 16-bit float round once";
+  let description = [{
+    Every cast goes through `f32`. A wider source is first rounded to odd, so that
+    it never looks like a tie to the second step.
+  }];
   let options = [Option<"nativeHalves", "native-halves", "bool", "false",
     "Keep casts between f32 and 16-bit floats">,
     Option<"nativeF16", "native-f16", "bool", "false",
@@ -140,12 +160,19 @@ def ExpandFloatCastsPass : Heddle_Pass<"expand-float-casts"> {
 
 def ChooseWarpsPass : Heddle_Pass<"choose-warps"> {
   let summary = "Binds the kernel to a GPU and picks its number of warps";
+  let description = [{
+    Unless the kernel states `tile.warps`, the number follows from the registers
+    that its tiles need, and from its dots' instructions.
+  }];
   let options = [Option<"target", "target", "std::string", "\"sm_90\"",
     "The GPU">];
 }
 
 def SplitDotsPass : Heddle_Pass<"split-dots"> {
   let summary = "Splits a dot along K when its operands overflow shared memory";
+  let description = [{
+    An operand that comes straight from a load is then loaded part by part.
+  }];
 }
 
 def SelectDotsPass : Heddle_Pass<"select-dots"> {
@@ -206,6 +233,10 @@ def StageTilesPass : Heddle_Pass<"stage-tiles"> {
 
 def AllocateSharedPass : Heddle_Pass<"allocate-shared"> {
   let summary = "Places buffers and rings in shared memory, and picks the stages";
+  let description = [{
+    Each takes the first gap that is large enough among those that are live with it.
+    Barriers come last, as their memory is never reused.
+  }];
 }
 
 def PrefetchRingsPass : Heddle_Pass<"prefetch-rings"> {

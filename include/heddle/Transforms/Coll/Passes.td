@@ -34,6 +34,10 @@ def InterleaveStagesPass : Coll_Pass<"interleave-stages"> {
 
 def PropagatePlacementsPass : Coll_Pass<"propagate-placements"> {
   let summary = "Gives each op a placement, from the few that the graph states";
+  let description = [{
+    The tensors of an op vote for the cuts that they have, and what its users would
+    like settles ties. docs/internals/placement.md has an example.
+  }];
 }
 
 def PartitionPass : Coll_Pass<"partition"> {
@@ -55,6 +59,10 @@ def SplitStagesPass : Coll_Pass<"split-stages"> {
 
 def SimplifyCollectivesPass : Coll_Pass<"simplify-collectives"> {
   let summary = "Drops and merges collectives, and narrows those that are partly read";
+  let description = [{
+    An all-reduce of which each rank reads its own shard becomes a reduce-scatter,
+    and all-reduces in a row become one. docs/internals/overlap.md lists the rules.
+  }];
 }
 
 def PlaceMemoriesPass : Coll_Pass<"place-memories"> {
@@ -88,6 +96,10 @@ def HoistCollectivesPass : Coll_Pass<"hoist-collectives"> {
 
 def BucketCollectivesPass : Coll_Pass<"bucket-collectives"> {
   let summary = "Gives small tensors that go the same way one start";
+  let description = [{
+    Tensors may share a start if they have one kind of collective, the same axes and
+    the same type. A bucket's size follows from all that could share it.
+  }];
   let options = [
     Option<"minBytes", "min-bytes", "unsigned", "64 << 10",
            "A bucket may hold this much, however small the model">,
@@ -97,10 +109,18 @@ def BucketCollectivesPass : Coll_Pass<"bucket-collectives"> {
 
 def DeferWorkPass : Coll_Pass<"defer-work"> {
   let summary = "Moves work that a collective does not need from before it to beside it";
+  let description = [{
+    In a linear layer's backward pass, the weight's gradient then runs while the
+    input's gradient is all-reduced.
+  }];
 }
 
 def ChunkContractionsPass : Coll_Pass<"chunk-contractions"> {
   let summary = "Cuts a contraction and its collective into chunks that overlap";
+  let description = [{
+    The product is cut along its rows or columns, never its depth, and only where
+    little else can run beside the collective.
+  }];
   let options = [
     Option<"minBytes", "min-bytes", "unsigned", "256 << 10",
            "No chunk moves less">];
@@ -108,6 +128,10 @@ def ChunkContractionsPass : Coll_Pass<"chunk-contractions"> {
 
 def ScheduleCollectivesPass : Coll_Pass<"schedule-collectives"> {
   let summary = "Moves starts and dones apart, within a bounded amount of memory";
+  let description = [{
+    Fetches start a window of bytes ahead of their readers. A done comes when the
+    next op needs it, and later work that is ready runs before that wait.
+  }];
 }
 
 #endif // HEDDLE_TRANSFORMS_COLL_PASSES_TD

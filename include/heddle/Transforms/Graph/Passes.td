@@ -14,14 +14,28 @@ class Graph_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
 
 def VerifyGraphPass : Graph_Pass<"verify-graph"> {
   let summary = "Refuses a module that is not one graph";
+  let description = [{
+    It checks what later passes assume of the whole: the version, the ops and types
+    of the format, the symbols, and all sizes at their typical values.
+    docs/internals/differentiation.md has the list.
+  }];
 }
 
 def DifferentiatePass : Graph_Pass<"differentiate"> {
   let summary = "Replaces each gradient by the ops that compute it";
+  let description = [{
+    Each `graph.gradient` becomes a backward pass over the ops between its variables
+    and its outputs. They are replaced in order, so a later one meets only plain
+    ops, and gradients nest.
+  }];
 }
 
 def SimplifyGraphPass : Graph_Pass<"simplify-graph"> {
   let summary = "Composes views, folds constants, and drops what is repeated or dead";
+  let description = [{
+    It also forms the fused multiply-adds of each map and each called kernel. It
+    drops no rounding that could change a result.
+  }];
   let options = [Option<"needsMesh", "needs-mesh", "bool", "false",
                         "Leave a graph without a mesh as it is">];
 }
