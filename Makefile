@@ -9,12 +9,12 @@ PACKAGES := \
   flatbuffers-compiler git libamdhip64-dev libboost-context-dev libclang-rt-22-dev \
   libflatbuffers-dev libgmock-dev libgtest-dev liblld-22-dev libmlir-22-dev libpolly-22-dev \
   libpthreadpool-dev libxxhash-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools \
-  libopenmpi-dev ninja-build openmpi-bin python3-dev python3-venv zlib1g-dev
+  libopenmpi-dev ninja-build openmpi-bin python3-dev python3-venv strace zlib1g-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CXX_FILES = $(shell find dialects examples include lib python runtime test tools \
   -name '*.c' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: all packages demo test test-all test-sanitized lint format wheel bench fuzz fuzz-graphs fuzz-inputs clean
+.PHONY: all packages demo test test-all test-sanitized test-wheel lint format wheel bench fuzz fuzz-graphs fuzz-inputs clean
 # Ninja is parallel already, and must not run twice at once.
 .NOTPARALLEL:
 
@@ -51,12 +51,20 @@ format: .venv/installed
 	$(VENV)/ruff check --fix-only
 	$(VENV)/ruff format
 
+# pip packs what build/ has made, since its own run of CMake would build everything again.
 # auditwheel copies in the shared libraries that a plain Linux system lacks.
 wheel: build/build.ninja
+	ninja -C build _native kernel-opt heddle-run
 	rm -rf build/wheel
+	cmake --install build --strip --prefix build/wheel/heddle
+	cmake --install build --strip --prefix build/wheel/heddle --component python
 	$(VENV)/python -m pip wheel . --no-deps --no-build-isolation -w build/wheel \
-	  --config-settings=build-dir=build
+	  -C wheel.cmake=false -C wheel.platlib=true -C wheel.force-include.build/wheel/heddle=heddle
 	$(VENV)/auditwheel repair -w dist build/wheel/*.whl
+
+# Installs the wheel outside the checkout, and uses it there. docs/internals/testing.md has ARGS.
+test-wheel: wheel
+	$(VENV)/python -m pytest test/package $(ARGS)
 
 bench: all
 	$(VENV)/python benchmarks/run.py $(ARGS)

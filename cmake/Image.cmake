@@ -1,6 +1,5 @@
 # `HeddleImage` gives "Image_generated.h" and "Bundle_generated.h", the formats of
 # a compiled kernel and of a compiled graph.
-find_program(FLATC flatc REQUIRED)
 set(image_dir ${PROJECT_BINARY_DIR}/generated)
 foreach(format Image Bundle)
   add_custom_command(
@@ -11,4 +10,5 @@ foreach(format Image Bundle)
 endforeach()
 add_library(HeddleImage INTERFACE
   ${image_dir}/Image_generated.h ${image_dir}/Bundle_generated.h)
-target_include_directories(HeddleImage SYSTEM INTERFACE ${image_dir})
+target_include_directories(HeddleImage SYSTEM INTERFACE
+  ${image_dir} ${HEDDLE_FLATBUFFERS_INCLUDE_DIR})

@@ -1,6 +1,4 @@
 # Declares `HeddleLld`: lld's ELF linker, without the targets that it would bring.
-find_library(LLD_ELF_ARCHIVE liblldELF.a HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
-find_library(LLD_COMMON_ARCHIVE liblldCommon.a HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
 llvm_map_components_to_libnames(lld_needs DebugInfoDWARF DTLTO LTO Option)
 add_library(HeddleLld INTERFACE)
 target_link_libraries(HeddleLld INTERFACE ${LLD_ELF_ARCHIVE} ${LLD_COMMON_ARCHIVE} ${lld_needs})

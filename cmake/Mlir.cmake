@@ -1,9 +1,5 @@
-# Finds LLVM and MLIR, and declares `HeddleCompiler`: the objects of the whole
-# compiler, to which each folder adds its sources.
-find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
-if(NOT LLVM_VERSION_MAJOR EQUAL 22)
-  message(FATAL_ERROR "Heddle needs LLVM and MLIR 22, not ${LLVM_VERSION}")
-endif()
+# Declares `HeddleCompiler`: the objects of the whole compiler, to which each
+# folder adds its sources.
 
 # LLVM is linked statically, so that it cannot clash with the one in Triton or
 # JAX. Debian's MLIR targets name the shared library instead.
@@ -15,8 +11,6 @@ foreach(target IN LISTS imported)
     set_target_properties(${target} PROPERTIES INTERFACE_LINK_LIBRARIES "${needs}")
   endif()
 endforeach()
-find_library(ZLIB_ARCHIVE libz.a REQUIRED)
-find_library(ZSTD_ARCHIVE libzstd.a REQUIRED)
 target_link_libraries(LLVMSupport INTERFACE ${ZLIB_ARCHIVE} ${ZSTD_ARCHIVE})
 
 set(HEDDLE_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)

@@ -97,7 +97,7 @@ llvm_map_components_to_libnames(llvm_libraries
   nativecodegen NVPTXCodeGen NVPTXDesc NVPTXInfo AMDGPUCodeGen AMDGPUDesc AMDGPUInfo
   OrcJIT Passes FrontendOpenMP)
 add_library(heddle SHARED $<TARGET_OBJECTS:HeddleCompiler>)
-target_include_directories(heddle INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(heddle INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(heddle PRIVATE
   MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM MLIRFuncToLLVM
   MLIRLLVMToLLVMIRTranslation MLIRMathToLLVM MLIRNVVMToLLVMIRTranslation MLIROptLib

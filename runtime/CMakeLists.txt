@@ -1,10 +1,5 @@
 add_subdirectory(Simulator)
 
-include(PythonPackages.cmake)
-find_path(HEDDLE_CUDA_INCLUDE_DIR cuda.h REQUIRED PATH_SUFFIXES nvidia/cu13/include)
-find_library(HEDDLE_PTHREADPOOL pthreadpool REQUIRED)
-find_library(HEDDLE_XXHASH libxxhash.a REQUIRED)
-
 add_library(heddle_runtime SHARED
   Arguments.cpp
   Bundle/Api.cpp
@@ -64,7 +59,8 @@ add_library(heddle_runtime SHARED
   Ranks/World.cpp
   Runtime.cpp
   StagedLaunch.cpp)
-target_include_directories(heddle_runtime PUBLIC include PRIVATE .)
+target_include_directories(heddle_runtime
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
 target_include_directories(heddle_runtime SYSTEM PRIVATE ${HEDDLE_CUDA_INCLUDE_DIR})
 target_link_libraries(heddle_runtime PRIVATE
   HeddleImage HeddleSimulator ${HEDDLE_PTHREADPOOL} ${HEDDLE_XXHASH} ${CMAKE_DL_LIBS})

@@ -1,11 +1,14 @@
-add_executable(kernel-opt kernel-opt/kernel-opt.cpp)
-target_link_libraries(kernel-opt PRIVATE heddle)
-
 add_executable(heddle-run heddle-run/Array.cpp heddle-run/Ranks.cpp heddle-run/heddle-run.cpp)
 target_link_libraries(heddle-run PRIVATE heddle_runtime)
 
+if(NOT HEDDLE_BUILD_COMPILER)
+  return()
+endif()
+
+add_executable(kernel-opt kernel-opt/kernel-opt.cpp)
+target_link_libraries(kernel-opt PRIVATE heddle)
+
 # kernel-opt looks for ptxas beside itself first, so link NVIDIA's tools there.
-include(${PROJECT_SOURCE_DIR}/runtime/PythonPackages.cmake)
 foreach(tool ptxas nvdisasm)
   find_program(HEDDLE_${tool} ${tool} HINTS ${Python_SITEARCH}/nvidia/cu13/bin)
   if(HEDDLE_${tool})

@@ -1,6 +1,3 @@
-set(Boost_USE_STATIC_LIBS ON)
-find_package(Boost REQUIRED CONFIG COMPONENTS context)
-
 add_library(HeddleSimulator STATIC
   Amd/Buffers.cpp
   Amd/Cdna.cpp

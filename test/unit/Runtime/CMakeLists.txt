@@ -11,7 +11,6 @@ set_target_properties(MockCuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # As that, under the names of both vendors.
-include(${PROJECT_SOURCE_DIR}/runtime/PythonPackages.cmake)
 find_path(HEDDLE_NCCL_INCLUDE_DIR nccl.h REQUIRED PATH_SUFFIXES nvidia/nccl/include)
 add_library(MockCollectives OBJECT MockNccl.cpp)
 target_include_directories(MockCollectives PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
