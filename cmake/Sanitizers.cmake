@@ -55,7 +55,8 @@ function(heddle_adjust_sanitized_targets)
       lib/CAPI/Compiler.cpp
       lib/Driver/CheckNesting.cpp
       lib/Driver/Compiler.cpp
-      lib/Report/Picture.cpp
+      lib/Driver/Kernel.cpp
+      lib/Report/DrawLayout.cpp
       lib/Target/NVIDIA/Ptxas.cpp
       lib/Transforms/Tile/VerifyKernel.cpp)
   endif()

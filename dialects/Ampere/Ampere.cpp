@@ -49,3 +49,7 @@ LogicalResult MmaOp::verify() {
     return emitOpError("needs 4 accumulators that suit its factors");
   return success();
 }
+
+unsigned heddle::ampere::getDepth(MmaOp op) {
+  return op.getType().isTF32() ? 8 : 256 / op.getType().getIntOrFloatBitWidth();
+}

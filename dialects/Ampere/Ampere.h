@@ -11,4 +11,11 @@
 #define GET_OP_CLASSES
 #include "Ampere/ops.h.inc"
 
+namespace heddle::ampere {
+
+/// The K of the instruction.
+unsigned getDepth(MmaOp op);
+
+} // namespace heddle::ampere
+
 #endif // HEDDLE_AMPERE_AMPERE_H

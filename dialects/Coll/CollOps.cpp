@@ -71,8 +71,7 @@ static LogicalResult verifyBorder(Operation *op, Value whole, Value local,
                             /*mayInfer=*/true)))
     return failure();
   if (getShape(whole).size() != getShape(local).size() ||
-      graph::getType(whole).getElementType() !=
-          graph::getType(local).getElementType())
+      graph::getElement(whole) != graph::getElement(local))
     return op->emitOpError("must keep the rank and the element type");
   if (llvm::is_contained(placement.getDims(), Split()))
     return op->emitOpError("cannot leave a dimension open");
@@ -142,7 +141,7 @@ static LogicalResult verifySameTypes(Operation *op) {
 
 static LogicalResult verifySummable(Operation *op) {
   for (Value input : op->getOperands())
-    if (graph::getType(input).getElementType().isInteger(1))
+    if (graph::getElement(input).isInteger(1))
       return op->emitOpError("cannot add i1; extend it first");
   return success();
 }

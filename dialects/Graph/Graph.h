@@ -67,6 +67,15 @@ inline llvm::ArrayRef<Size> getShape(mlir::Value tensor) {
   return getType(tensor).getShape();
 }
 
+inline mlir::Type getElement(mlir::Value tensor) {
+  return getType(tensor).getElementType();
+}
+
+inline int64_t countElements(mlir::Value tensor,
+                             llvm::ArrayRef<int64_t> symbols) {
+  return getType(tensor).getNumElements().evaluate(symbols);
+}
+
 /// The function of a graph or of a plan, or of a kernel's module. It may be
 /// null.
 mlir::func::FuncOp getFunction(mlir::ModuleOp module);
@@ -81,6 +90,9 @@ Sizes getResultStrides(mlir::func::FuncOp function, unsigned index);
 mlir::BlockArgument getUpdated(mlir::func::FuncOp function, unsigned result);
 
 bool isScalarArgument(mlir::Value value);
+
+/// The symbols that take their values from an argument of the function.
+llvm::SmallVector<unsigned> getBoundSymbols(mlir::BlockArgument argument);
 
 } // namespace heddle::graph
 

@@ -62,10 +62,7 @@ graph::TensorType::verify(function_ref<InFlightDiagnostic()> emitError,
     if ((terms *= std::max<size_t>(extent.getTerms().size(), 1)) > 4096)
       return emitError() << "the product of the extents has over 4096 terms";
   }
-  if (!isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(element) &&
-      llvm::none_of(ArrayRef<unsigned>{1, 8, 16, 32, 64}, [&](unsigned width) {
-        return element.isSignlessInteger(width);
-      }))
+  if (!tile::isScalar(element))
     return emitError() << "a tensor cannot hold " << element;
   return success();
 }
@@ -230,4 +227,19 @@ bool graph::isScalarArgument(Value value) {
       argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
                : func::FuncOp();
   return function && function.getArgAttr(argument.getArgNumber(), kScalarAttr);
+}
+
+SmallVector<unsigned> graph::getBoundSymbols(BlockArgument argument) {
+  auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  unsigned index = argument.getArgNumber();
+  if (auto symbol = getInteger(function.getArgAttr(index, kSymbolAttr)))
+    return {static_cast<unsigned>(*symbol)};
+  Sizes sizes = getArgumentStrides(function, index);
+  llvm::append_range(sizes, getShape(argument));
+  SmallVector<unsigned> symbols;
+  for (const Size &size : sizes)
+    if (unsigned count = size.count(Size::Atom::Symbol);
+        count && size == Size::symbol(count - 1))
+      symbols.push_back(count - 1);
+  return symbols;
 }

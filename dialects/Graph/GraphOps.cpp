@@ -9,10 +9,6 @@ using namespace heddle::graph;
 #define GET_OP_CLASSES
 #include "Graph/ops.cpp.inc"
 
-static Type getElement(Value tensor) {
-  return getType(tensor).getElementType();
-}
-
 static LogicalResult verifyElement(Operation *op, Value source) {
   if (getElement(source) != getElement(op->getResult(0)))
     return op->emitOpError("must keep the element type");
@@ -86,7 +82,7 @@ LogicalResult ReduceOp::verify() {
     return emitOpError("needs rising dimensions of its source");
   if (getKind() == Combiner::Set)
     return emitOpError("cannot reduce by set");
-  if (element.isF16() || element.isBF16())
+  if (tile::isHalf(element))
     return emitOpError("cannot combine 16-bit floats; extend them first");
   return failure(failed(verifyCombiner(*this, getKind(), element)) ||
                  failed(verifyElement(*this, getSource())));
@@ -94,7 +90,7 @@ LogicalResult ReduceOp::verify() {
 
 LogicalResult ContractOp::verify() {
   Type element = getElement(getLhs()), sum = element;
-  if (element.isF16() || element.isBF16())
+  if (tile::isHalf(element))
     sum = Float32Type::get(getContext());
   else if (element.isInteger(8))
     sum = IntegerType::get(getContext(), 32);
@@ -147,8 +143,8 @@ LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
     auto given = graph::getType(getInputs()[operand]);
     Type element = given.getElementType();
     auto view = dyn_cast<tile::ViewType>(type);
-    if (view && element.isInteger(1))
-      element = IntegerType::get(getContext(), 8);
+    if (view)
+      element = tile::getStoredType(element);
     if (given.getRank() != (view ? view.getRank() : 0) ||
         element != (view ? view.getElementType() : type) ||
         (!view && llvm::is_contained(getWrites(), operand)))

@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 using namespace heddle::graph;
@@ -154,6 +155,17 @@ std::optional<int64_t> Size::getConstant() const {
 bool Size::isMultipleOf(int64_t factor) const {
   return llvm::all_of(
       terms, [&](const Term &term) { return term.coefficient % factor == 0; });
+}
+
+bool Size::isNonNegative() const {
+  return llvm::all_of(terms, [](const Term &term) {
+    return term.coefficient > 0 &&
+           llvm::all_of(term.atoms, [](const Atom &atom) {
+             return atom.kind == Atom::Clamp ||
+                    llvm::all_of(atom.operands,
+                                 std::mem_fn(&Size::isNonNegative));
+           });
+  });
 }
 
 unsigned Size::count(Atom::Kind kind) const {
@@ -326,18 +338,10 @@ llvm::hash_code hash_value(const Size &size) {
 }
 } // namespace heddle::graph
 
-std::string Size::str() const {
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  stream << *this;
-  return text;
-}
+std::string Size::str() const { return llvm::to_string(*this); }
 
 Size heddle::graph::product(ArrayRef<Size> sizes) {
-  Size result = 1;
-  for (const Size &size : sizes)
-    result = result * size;
-  return result;
+  return llvm::product_of(sizes, Size(1));
 }
 
 Sizes heddle::graph::getRowMajorStrides(ArrayRef<Size> shape) {
@@ -349,4 +353,11 @@ Sizes heddle::graph::getRowMajorStrides(ArrayRef<Size> shape) {
 
 Sizes heddle::graph::getCoordinates(unsigned rank) {
   return llvm::map_to_vector<4>(llvm::seq(rank), Size::coordinate);
+}
+
+Size heddle::graph::getFlatIndex(ArrayRef<Size> shape) {
+  Size index;
+  for (auto [dim, stride] : llvm::enumerate(getRowMajorStrides(shape)))
+    index = index + Size::coordinate(dim) * stride;
+  return index;
 }

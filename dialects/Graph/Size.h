@@ -59,6 +59,8 @@ public:
   llvm::ArrayRef<Term> getTerms() const { return terms; }
   std::optional<int64_t> getConstant() const;
   bool isMultipleOf(int64_t factor) const;
+  /// Whether it is provably at least 0, whatever the symbols are.
+  bool isNonNegative() const;
   /// One more than the highest index of a symbol, or of a coordinate.
   unsigned count(Atom::Kind kind) const;
   /// Its value, if it has no coordinates.
@@ -92,6 +94,8 @@ Size product(llvm::ArrayRef<Size> sizes);
 Sizes getRowMajorStrides(llvm::ArrayRef<Size> shape);
 /// `d0`, `d1` ...
 Sizes getCoordinates(unsigned rank);
+/// An element's place in row-major order, as a function of its coordinates.
+Size getFlatIndex(llvm::ArrayRef<Size> shape);
 
 } // namespace heddle::graph
 

@@ -32,7 +32,7 @@ static SmallVector<int> longDims(Shape shape) {
   return dims;
 }
 
-static bool differOnlyInUnitDims(Shape from, Shape to) {
+bool differOnlyInUnitDims(Shape from, Shape to) {
   auto isLong = [](int64_t extent) { return extent != 1; };
   return equal(make_filter_range(from, isLong), make_filter_range(to, isLong));
 }

@@ -135,6 +135,8 @@ struct Layout {
   BitMatrix offsetsOf(const Space &from) const;
 };
 
+bool differOnlyInUnitDims(Shape from, Shape to);
+
 /// Whether a reshape leaves every element at the same point, padding and all.
 bool isRegularReshape(Shape from, Shape to);
 

@@ -94,9 +94,8 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
       symbols.lookupNearestSymbolFrom<ModuleOp>(*this, getKernelAttr());
   func::FuncOp kernel = module ? graph::getFunction(module) : func::FuncOp();
   auto passed = llvm::map_to_vector(getInputs(), [](Value input) {
-    return graph::isScalarArgument(input)
-               ? graph::getType(input).getElementType()
-               : input.getType();
+    return graph::isScalarArgument(input) ? graph::getElement(input)
+                                          : input.getType();
   });
   if (!kernel || kernel.getArgumentTypes() != ArrayRef(passed))
     return emitOpError() << "needs a module " << getKernelAttr()
@@ -182,7 +181,7 @@ StringAttr plan::getStated(Value buffer, StringRef name) {
 std::string plan::getDtype(Value buffer) {
   if (StringAttr stated = getStated(buffer, graph::kDtypeAttr))
     return stated.str();
-  return getDtype(graph::getType(buffer).getElementType());
+  return getDtype(graph::getElement(buffer));
 }
 
 std::string plan::getDtype(Type element) {

@@ -20,15 +20,10 @@ constexpr int64_t kArenaAlignment = 256;
 /// The memories that are no directory.
 constexpr llvm::StringLiteral kDevice = "device", kHost = "host";
 
-/// The bytes of an element of a buffer or a view. A boolean takes one.
-inline int64_t getElementBytes(mlir::Type element) {
-  return llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
-}
-
 /// The bytes of a dense buffer.
 inline graph::Size getBytes(mlir::Value buffer) {
   graph::TensorType type = graph::getType(buffer);
-  return type.getNumElements() * getElementBytes(type.getElementType());
+  return type.getNumElements() * tile::getElementBytes(type.getElementType());
 }
 
 /// A string that the function has for an argument or a result; or null.

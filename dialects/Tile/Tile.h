@@ -24,6 +24,14 @@ constexpr llvm::StringLiteral kExactAttr = "tile.exact";
 constexpr llvm::StringLiteral kNameAttr = "tile.name";
 constexpr llvm::StringLiteral kFactsAttr = "tile.facts";
 
+/// Whether `type` is one that a tile may hold.
+bool isScalar(mlir::Type type);
+
+inline bool isHalf(mlir::Type type) { return type.isF16() || type.isBF16(); }
+
+/// The type of an element in memory, where a boolean is a byte.
+mlir::Type getStoredType(mlir::Type element);
+
 /// Whether a tensor type's rank and size are within the limits of a tile.
 bool hasTileShape(mlir::Type type);
 
@@ -36,6 +44,10 @@ unsigned getLastLongDim(llvm::ArrayRef<int64_t> shape);
 
 /// The shape of a tile; empty for a scalar.
 llvm::ArrayRef<int64_t> getShape(mlir::Type type);
+
+inline int64_t countElements(mlir::Type type) {
+  return mlir::ShapedType::getNumElements(getShape(type));
+}
 
 /// A tile or scalar like `type`, made of `element`.
 mlir::Type withElement(mlir::Type type, mlir::Type element);
@@ -63,6 +75,9 @@ bool isFloatFormat(mlir::Type type);
 #include "Tile/ops.h.inc"
 
 namespace heddle::tile {
+
+/// The ops that use `view` or a narrowing of it, each after its view's.
+llvm::SmallVector<mlir::Operation *> findViewUsers(mlir::Value view);
 
 /// Checks that `offsets` and `dims` place a tile like `type` in `view`.
 mlir::LogicalResult verifyWindow(mlir::Operation *op, ViewType view,

@@ -36,6 +36,18 @@ Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
   return arith::ConstantOp::materialize(builder, value, type, loc);
 }
 
+bool heddle::tile::isScalar(Type type) {
+  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type) ||
+         (type.isSignlessInteger() &&
+          llvm::is_contained({1U, 8U, 16U, 32U, 64U},
+                             type.getIntOrFloatBitWidth()));
+}
+
+Type heddle::tile::getStoredType(Type element) {
+  return element.isInteger(1) ? IntegerType::get(element.getContext(), 8)
+                              : element;
+}
+
 bool heddle::tile::hasTileShape(Type type) {
   int64_t elements = 1;
   for (int64_t extent : getShape(type))
@@ -116,10 +128,7 @@ LogicalResult ViewType::verify(function_ref<InFlightDiagnostic()> emitError,
   if (rank > kMaxViewRank)
     return emitError() << "a view has at most " << kMaxViewRank
                        << " dimensions";
-  if (!isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(element) &&
-      llvm::none_of(ArrayRef<unsigned>{8, 16, 32, 64}, [&](unsigned width) {
-        return element.isSignlessInteger(width);
-      }))
+  if (!isScalar(element) || element.isInteger(1))
     return emitError() << "a view cannot hold " << element;
   return success();
 }

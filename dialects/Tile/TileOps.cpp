@@ -92,6 +92,14 @@ LogicalResult heddle::tile::verifyOrder(Operation *op,
   return success();
 }
 
+SmallVector<Operation *> heddle::tile::findViewUsers(Value view) {
+  SmallVector<Operation *> users(view.getUsers());
+  for (size_t next = 0; next < users.size(); ++next)
+    if (isa<NarrowOp>(users[next]))
+      llvm::append_range(users, users[next]->getUsers());
+  return users;
+}
+
 LogicalResult PackedOp::verify() {
   ViewType carriers = getCarriers().getType();
   if (!isa<BlockArgument>(getCarriers()) ||
@@ -100,13 +108,9 @@ LogicalResult PackedOp::verify() {
         "takes a kernel argument of i8, or with an order of i32");
   if (getOrder() && getOrder()->size() < kMinOrderSize)
     return emitOpError("needs blocks of at least 32 codes");
-  for (SmallVector<Operation *> users((*this)->getUsers()); !users.empty();) {
-    Operation *user = users.pop_back_val();
-    if (isa<NarrowOp>(user))
-      llvm::append_range(users, user->getUsers());
-    else if (!isa<LoadOp, StoreOp, GatherOp, ScatterOp>(user))
+  for (Operation *user : findViewUsers(getResult()))
+    if (!isa<NarrowOp, LoadOp, StoreOp, GatherOp, ScatterOp>(user))
       return user->emitOpError("cannot take a packed view");
-  }
   return success(succeeded(verifyDim(*this, getDim(), carriers.getRank())) &&
                  (!getOrder() || succeeded(verifyOrder(*this, *getOrder()))));
 }
@@ -282,7 +286,7 @@ LogicalResult DotOp::verify() {
   bool hasCodes = getLhsFormat() || getRhsFormat();
   if (hasCodes && (!getLhsFormat() || !getRhsFormat() || !operand.isInteger(8)))
     return emitOpError("needs formats for both operands or none, and i8 codes");
-  bool fits = hasCodes || operand.isF16() || operand.isBF16() ? sum.isF32()
+  bool fits = hasCodes || isHalf(operand) ? sum.isF32()
               : operand.isInteger(8)
                   ? sum.isInteger(32)
                   : operand == sum && getElementBytes(sum) >= 4;

@@ -5,6 +5,7 @@
 #include "Simt/Simt.h"
 #include "heddle/Analysis/Views.h"
 #include "heddle/Support/Kernel.h"
+#include "heddle/Target/WarpTiling.h"
 
 #include "mlir/Interfaces/LoopLikeInterface.h"
 

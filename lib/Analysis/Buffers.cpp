@@ -6,18 +6,6 @@ using namespace mlir;
 using namespace heddle;
 using graph::Size;
 
-bool heddle::isNonNegative(const Size &size) {
-  for (const Size::Term &term : size.getTerms()) {
-    if (term.coefficient < 0)
-      return false;
-    for (const Size::Atom &atom : term.atoms)
-      if (atom.kind != Size::Atom::Clamp &&
-          !llvm::all_of(atom.operands, isNonNegative))
-        return false;
-  }
-  return true;
-}
-
 bool heddle::isDense(ArrayRef<Size> shape, ArrayRef<Size> strides) {
   if (llvm::is_contained(shape, 0))
     return true;

@@ -3,6 +3,7 @@
 #include "heddle/Analysis/Decoded.h"
 
 #include "Block/Block.h"
+#include "heddle/Target/WarpTiling.h"
 
 using namespace mlir;
 using namespace heddle;

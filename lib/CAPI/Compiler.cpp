@@ -126,11 +126,8 @@ HeddleOutput *heddleCompileWith(const char *source, size_t size,
   if (!parsedStage)
     return output->fail(parsedStage.takeError());
 
-  DialectRegistry registry;
-  registerDialects(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  context.printOpOnDiagnostic(false);
-  ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+  std::unique_ptr<MLIRContext> context = createContext();
+  ScopedDiagnosticHandler handler(context.get(), [&](Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
       output->fail(
           diagnostic.str(),
@@ -145,7 +142,7 @@ HeddleOutput *heddleCompileWith(const char *source, size_t size,
                       write(*options.cache, key, image);
                     }};
   FailureOr<std::string> data =
-      compile(sources, context,
+      compile(sources, *context,
               {.target = *parsedTarget,
                .stage = *parsedStage,
                .ptxas = options.ptxas ? options.ptxas : "",

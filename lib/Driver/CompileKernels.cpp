@@ -107,12 +107,9 @@ static void runAll(SmallVector<Job *> jobs, const CompileOptions &options) {
   });
   std::atomic<size_t> next = 0;
   auto work = [&] {
-    DialectRegistry registry;
-    registerDialects(registry);
-    MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-    context.printOpOnDiagnostic(false);
+    std::unique_ptr<MLIRContext> context = createContext();
     for (size_t index = next++; index < jobs.size(); index = next++)
-      run(*jobs[index], context, options);
+      run(*jobs[index], *context, options);
   };
   std::vector<std::jthread> helpers;
   while (helpers.size() + 1 < std::min(countThreads(), jobs.size()))

@@ -4,6 +4,7 @@
 
 #include "Coll/Coll.h"
 
+#include "llvm/Support/ScopedPrinter.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace mlir;
@@ -18,11 +19,8 @@ uint64_t heddle::digestGraph(ModuleOp module) {
   DenseMap<const void *, uint64_t> hashes;
   auto hash = [&](auto printable) {
     auto [entry, isNew] = hashes.try_emplace(printable.getAsOpaquePointer());
-    if (isNew) {
-      std::string text;
-      llvm::raw_string_ostream(text) << printable;
-      entry->second = llvm::xxh3_64bits(text);
-    }
+    if (isNew)
+      entry->second = llvm::xxh3_64bits(llvm::to_string(printable));
     return entry->second;
   };
 

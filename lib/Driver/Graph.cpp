@@ -1,4 +1,4 @@
-//===- Graph.cpp - From a plan to what was asked for ----------------------===//
+//===- Graph.cpp - From a graph to what was asked for ---------------------===//
 
 #include "Graph.h"
 
@@ -15,10 +15,10 @@ constexpr Stage kGraphStages[] = {Stage::Graph,  Stage::Plan,   Stage::Kernels,
                                   Stage::Bundle, Stage::Report, Stage::Summary,
                                   Stage::Svg};
 
-LogicalResult heddle::checkGraphStage(Stage stage, MLIRContext &context) {
+static LogicalResult checkStage(Stage stage, MLIRContext *context) {
   if (llvm::is_contained(kGraphStages, stage))
     return success();
-  return emitError(UnknownLoc::get(&context))
+  return emitError(UnknownLoc::get(context))
          << "a graph has no stage '" << getName(stage) << "'; its stages are "
          << llvm::join(llvm::map_range(kGraphStages, getName), ", ")
          << (stage == Stage::Asm ? "; none is the default, so name one" : "");
@@ -40,9 +40,7 @@ static std::string listKernels(ArrayRef<ModuleOp> plans) {
     StringRef name = kernel.getSymName().value_or("");
     OwningOpRef<ModuleOp> alone = kernel.clone();
     alone->removeSymNameAttr();
-    llvm::json::Object entry{{"name", llvm::json::isUTF8(name)
-                                          ? name.str()
-                                          : llvm::json::fixUTF8(name)},
+    llvm::json::Object entry{{"name", llvm::json::fixUTF8(name)},
                              {"ir", printModule(*alone)}};
     if (isOnHost)
       entry["target"] = "cpu";
@@ -80,9 +78,18 @@ compilePlans(ArrayRef<ModuleOp> plans, CompileOptions options) {
   return compiled;
 }
 
-FailureOr<std::string> heddle::emitGraph(ModuleOp module, uint64_t digest,
+FailureOr<std::string> heddle::emitGraph(ModuleOp module,
                                          const llvm::SourceMgr &sources,
-                                         const CompileOptions &options) {
+                                         const CompileOptions &options,
+                                         Configure configure) {
+  uint64_t digest = digestGraph(module);
+  PassManager passes(module.getContext());
+  passes.enableVerifier(options.verifiesEachPass);
+  buildGraphPipeline(passes, options);
+  if (failed(checkStage(options.stage, module.getContext())) ||
+      failed(configure(passes)) || failed(passes.run(module)))
+    return failure();
+
   SmallVector<ModuleOp> plans = getPlans(module);
   switch (options.stage) {
   case Stage::Kernels:

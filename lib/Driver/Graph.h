@@ -1,4 +1,4 @@
-//===- Graph.h - From a plan to what was asked for --------------*- C++ -*-===//
+//===- Graph.h - From a graph to what was asked for -------------*- C++ -*-===//
 
 #ifndef HEDDLE_DRIVER_GRAPH_H
 #define HEDDLE_DRIVER_GRAPH_H
@@ -7,25 +7,21 @@
 
 namespace heddle {
 
-std::string printModule(mlir::ModuleOp module, bool withLocations = true);
-
 /// The module of each stage of a pipeline, or else `module` itself.
 llvm::SmallVector<mlir::ModuleOp> getPlans(mlir::ModuleOp module);
 
 /// Runs `passes` on each of those.
 std::unique_ptr<mlir::Pass> createEachStagePass(mlir::OpPassManager passes);
 
-/// Fails with an error if only kernels have `stage`.
-mlir::LogicalResult checkGraphStage(Stage stage, mlir::MLIRContext &context);
-
 /// The `digest` of runtime/Bundle.fbs, for a graph that no pass has run on. It
 /// is 0 without a mesh.
 uint64_t digestGraph(mlir::ModuleOp module);
 
-/// Makes the stage's output from a module that the graph pipeline has run on.
-mlir::FailureOr<std::string> emitGraph(mlir::ModuleOp module, uint64_t digest,
+/// Runs the passes that a graph needs for the stage, and makes its output.
+mlir::FailureOr<std::string> emitGraph(mlir::ModuleOp module,
                                        const llvm::SourceMgr &sources,
-                                       const CompileOptions &options);
+                                       const CompileOptions &options,
+                                       Configure configure);
 
 /// The image of each kernel, with an entry point that no other has.
 mlir::FailureOr<std::vector<std::string>>

@@ -116,15 +116,14 @@ static LogicalResult run(const Flags &flags, DialectRegistry &registry) {
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(text, input->getBufferIdentifier()),
       SMLoc());
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  context.printOpOnDiagnostic(false);
-  SourceMgrDiagnosticHandler diagnostics(sources, &context);
+  std::unique_ptr<MLIRContext> context = createContext();
+  SourceMgrDiagnosticHandler diagnostics(sources, context.get());
 
   FailureOr<std::string> result = failure();
   if (flags.target.getNumOccurrences() || flags.emit.getNumOccurrences() ||
       flags.report)
-    result = compileInput(flags, sources, context);
-  else if (succeeded(checkNesting(sources, context)))
+    result = compileInput(flags, sources, *context);
+  else if (succeeded(checkNesting(sources, *context)))
     result = runPasses(sources, registry);
   if (failed(result))
     return failure();

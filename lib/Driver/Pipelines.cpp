@@ -150,7 +150,7 @@ void heddle::buildPipeline(OpPassManager &passes, const Target &target,
   }
   if (reaches(Stage::Thread) && target.gpu) {
     passes.addPass(createThreadLowering(*target.gpu));
-    passes.addPass(createPairHalvesPass({.bf16 = !target.isAmd()}));
+    passes.addPass(createPairHalvesPass({.bf16 = target.gpu->hasBf16Pairs}));
     passes.addPass(createExpandCodesPass());
     passes.addPass(createCSEPass());
   }

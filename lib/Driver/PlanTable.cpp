@@ -23,7 +23,7 @@ static std::string getMemoryName(Value buffer) {
 }
 
 static uint8_t getElementBits(Value buffer) {
-  return 8 * plan::getElementBytes(graph::getType(buffer).getElementType());
+  return 8 * tile::getElementBytes(graph::getElement(buffer));
 }
 
 namespace {
@@ -183,7 +183,7 @@ private:
         function.getArgAttr(index, graph::kUnalignedAttr) != nullptr;
     value.constant =
         function.getArgAttr(index, graph::kConstantAttr) != nullptr;
-    Type element = graph::getType(argument).getElementType();
+    Type element = graph::getElement(argument);
     if (graph::isScalarArgument(argument))
       value.kind = element.isF64()        ? bundle::Kind::Float
                    : element.isInteger(1) ? bundle::Kind::Bool

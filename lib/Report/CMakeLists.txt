@@ -1,9 +1,10 @@
 target_sources(HeddleCompiler PRIVATE
   Advice.cpp
   Banks.cpp
+  DrawLayout.cpp
   DrawPlan.cpp
+  ListLayouts.cpp
   Lowered.cpp
-  Picture.cpp
   PlanFigures.cpp
   PlanWords.cpp
   Print.cpp

@@ -15,7 +15,7 @@ int64_t report::countBytes(plan::StartOp start) {
        start.getSources().empty() ? start.getTargets() : start.getSources()) {
     auto window = view.getDefiningOp<plan::WindowOp>();
     bytes += estimate(window.getShape()[0], plan) *
-             plan::getElementBytes(window.getType().getElementType());
+             tile::getElementBytes(window.getType().getElementType());
   }
   return bytes;
 }

@@ -79,13 +79,8 @@ static void printFindings(raw_ostream &out, const Report &report,
     ++byPlace[getPlace(finding.loc)]
              [{finding.what, finding.advice.why, finding.advice.fix}];
   for (const auto &[place, findings] : byPlace) {
-    std::string text = lines.get(place);
-    if (place.second)
-      out << formatv("\n{0}:{1}:{2}{3}\n",
-                     toPrintable(place.first, place.first.size()), place.second,
-                     text.empty() ? "" : " ", text);
-    else
-      out << "\nat an unknown line\n";
+    out << "\n"
+        << (place.second ? lines.quote(place) : "at an unknown line") << "\n";
     for (const auto &[finding, times] : findings) {
       auto [what, why, fix] = finding;
       out << "  " << what

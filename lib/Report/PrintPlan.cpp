@@ -23,7 +23,7 @@ struct Traffic {
       if (isWritten != written)
         continue;
       graph::Size seen =
-          plan::getElementBytes(window.getType().getElementType());
+          tile::getElementBytes(window.getType().getElementType());
       for (auto [extent, stride] :
            llvm::zip(window.getShape(), window.getStrides()))
         seen = stride == 0 ? seen : seen * extent;
@@ -50,12 +50,11 @@ public:
   }
 
   std::string print(StringRef target) {
-    out << formatv(
-        "graph {0} for {1}{2}: {3} of {4}\n", toPrintable(plan.getSymName()),
-        target, plan::getStage(plan) ? ", stage " + describeStage(plan) : "",
-        launches.size() == 1 ? "1 launch"
-                             : formatv("{0} launches", launches.size()).str(),
-        describeCount(sharers.size(), "kernel"));
+    out << formatv("graph {0} for {1}{2}: {3} of {4}\n",
+                   toPrintable(plan.getSymName()), target,
+                   plan::getStage(plan) ? ", stage " + describeStage(plan) : "",
+                   describeCount(launches.size(), "launch", "es"),
+                   describeCount(sharers.size(), "kernel"));
     printSymbols();
     printMemory();
     printTotals();
@@ -208,12 +207,8 @@ private:
   }
 
   void printPlace(Location loc) {
-    if (Place place = getPlace(loc); place.second) {
-      std::string line = lines.get(place);
-      out << formatv("  {0}:{1}:{2}{3}\n",
-                     toPrintable(place.first, place.first.size()), place.second,
-                     line.empty() ? "" : " ", line);
-    }
+    if (Place place = getPlace(loc); place.second)
+      out << "  " << lines.quote(place) << "\n";
   }
 
   void printStart(plan::StartOp start, size_t launched) {
@@ -238,8 +233,8 @@ private:
 
   void printFinish(plan::FinishOp finish, size_t launched) {
     auto [number, before] = flights.lookup(finish.getFlight());
-    out << formatv("\nwait for {0}, after {1} launch{2} beside it\n", number,
-                   launched - before, launched - before == 1 ? "" : "es");
+    out << formatv("\nwait for {0}, after {1} beside it\n", number,
+                   describeCount(launched - before, "launch", "es"));
   }
 
   void printLaunch(plan::LaunchOp launch, size_t number) {

@@ -62,7 +62,7 @@ public:
 
 private:
   void add(const std::string &how, Advice advice, bool isVectorized) {
-    bool isSmall = countElements(tile) <= kSmallTileElements;
+    bool isSmall = tile::countElements(tile) <= kSmallTileElements;
     findings.push_back({op->getLoc(), describeAccess(op, tile) + ": " + how,
                         isSmall ? Advice() : std::move(advice),
                         isVectorized || isSmall
@@ -96,9 +96,9 @@ private:
       return {"the mask differs between neighbours",
               "drop the mask, as loads and stores keep to the tensor's bounds; "
               "slice the tensor for other bounds"};
-    if (countElements(tile) <= run * kernel.getThreads())
+    if (tile::countElements(tile) <= run * kernel.getThreads())
       return {formatv("{0} threads share {1} elements", kernel.getThreads(),
-                      countElements(tile)),
+                      tile::countElements(tile)),
               kernel.warps > 1 ? "use a larger tile or fewer warps"
                                : "use a larger tile"};
     return {formatv("a dot or another access chose this tile's layout, in "
@@ -111,7 +111,7 @@ private:
   template <typename Op>
   void addWindow(Op access, const std::string &route,
                  std::optional<Advice> ofRoute) {
-    WindowFacts facts(access.getView(), access.getOffsets(), access.getDims());
+    WindowFacts facts(access);
     std::string how = describeWidth();
     if (width > 1 && !facts.startsAligned)
       how += " if the offset is aligned, and otherwise single elements";
@@ -135,7 +135,7 @@ private:
 
   /// A tile that waits in registers while the iteration before it multiplies.
   void readPrefetch(tile::LoadOp load, block::PutOp put) {
-    WindowFacts facts(load.getView(), load.getOffsets(), load.getDims());
+    WindowFacts facts(load);
     unsigned stored =
         put.getRing().getType().getBuffers()[put.getIndex()].getInnerDim();
     std::optional<Advice> advice;
@@ -158,7 +158,7 @@ private:
 
   template <typename Op>
   void addCopy(Op copy, const std::string &how, Advice advice) {
-    WindowFacts facts(copy.getView(), copy.getOffsets(), copy.getDims());
+    WindowFacts facts(copy);
     bool isVectorized =
         facts.startsAligned && (copy.getEngine() || width == full);
     if (auto obstacle = findWindowObstacle(facts, tile);

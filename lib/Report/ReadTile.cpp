@@ -18,18 +18,18 @@ using llvm::formatv;
 /// A math function counts as one operation, and a cast or a choice as none.
 static int64_t countFlops(Operation *op) {
   if (auto dot = dyn_cast<tile::DotOp>(op))
-    return 2 * countElements(dot.getType()) *
+    return 2 * tile::countElements(dot.getType()) *
            dot.getLhs().getType().getDimSize(1);
   if (op->getNumResults() != 1 ||
       !getElementTypeOrSelf(op->getResult(0)).isFloat())
     return 0;
   if (auto reduce = dyn_cast<tile::ReduceOp>(op))
-    return countElements(reduce.getSource().getType()) -
-           countElements(reduce.getType());
+    return tile::countElements(reduce.getSource().getType()) -
+           tile::countElements(reduce.getType());
   if (!op->hasTrait<OpTrait::Elementwise>() ||
       isa<CastOpInterface, arith::SelectOp, tile::DecodeOp>(op))
     return 0;
-  return countElements(op->getResult(0).getType()) *
+  return tile::countElements(op->getResult(0).getType()) *
          (isa<math::FmaOp>(op) ? 2 : 1);
 }
 
@@ -40,7 +40,7 @@ static int64_t countMovedBytes(Operation *op) {
     view = narrow.getView();
   auto packed = view.getDefiningOp<tile::PackedOp>();
   int64_t bits = packed ? packed.getBits() : 8 * tile::getElementBytes(moved);
-  return llvm::divideCeilSigned(countElements(moved) * bits, 8);
+  return llvm::divideCeilSigned(tile::countElements(moved) * bits, 8);
 }
 
 static std::optional<Finding> findOnCpu(Operation *op) {
@@ -55,16 +55,14 @@ static std::optional<Finding> findOnCpu(Operation *op) {
   Type tile = getMovedType(op);
   std::string what = describeAccess(op, tile);
   auto scattered = [&](Advice advice) -> Finding {
-    if (countElements(tile) <= kSmallTileElements)
+    if (tile::countElements(tile) <= kSmallTileElements)
       return {op->getLoc(), what + ": single elements"};
     return {op->getLoc(), what + ": single elements", std::move(advice),
             Requirement::Vectorized};
   };
   return TypeSwitch<Operation *, Finding>(op)
       .Case<tile::LoadOp, tile::StoreOp>([&](auto access) -> Finding {
-        auto inner =
-            WindowFacts(access.getView(), access.getOffsets(), access.getDims())
-                .innerDim;
+        auto inner = WindowFacts(access).innerDim;
         if (!inner || tile::getShape(tile)[*inner] == 1)
           return scattered(getStridedAdvice());
         return {op->getLoc(), formatv("{0}: vectors of up to {1} elements",

@@ -12,10 +12,6 @@ using namespace heddle;
 using namespace heddle::report;
 namespace json = llvm::json;
 
-static std::string toText(StringRef text) {
-  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
-}
-
 static json::Object summarize(const Flight &whole, func::FuncOp plan) {
   plan::StartOp start = whole.first;
   auto [file, line] = getPlace(start.getLoc());
@@ -23,20 +19,20 @@ static json::Object summarize(const Flight &whole, func::FuncOp plan) {
                       {"chunks", whole.chunks},
                       {"tensors", std::max(start.getSources().size(),
                                            start.getTargets().size())},
-                      {"cause", toText(start.getCause())},
-                      {"file", toText(file)},
+                      {"cause", json::fixUTF8(start.getCause())},
+                      {"file", json::fixUTF8(file)},
                       {"line", line},
                       {"stage", nullptr}};
   if (coll::StageAttr stage = plan::getStage(plan))
     flight["stage"] = stage.getIndex();
   if (start.getKind() == plan::Movement::Transfer) {
     auto [from, to] = getRoute(start);
-    flight["from"] = toText(from);
-    flight["to"] = toText(to);
+    flight["from"] = json::fixUTF8(from);
+    flight["to"] = json::fixUTF8(to);
   } else {
     flight["kind"] = stringifyEnum(start.getKind());
     flight["axes"] = json::Array(llvm::map_to_vector(
-        start.getOver().getAsValueRange<StringAttr>(), toText));
+        start.getOver().getAsValueRange<StringAttr>(), json::fixUTF8));
   }
   return flight;
 }
@@ -45,10 +41,11 @@ static json::Object summarize(ArrayRef<Tier> footprint, const RankBox &box,
                               coll::MeshAttr mesh) {
   json::Object where, memories, arenas;
   for (auto [axis, range] : llvm::enumerate(box))
-    where[toText(mesh.getAxes()[axis])] = json::Array{range.min, range.max};
+    where[json::fixUTF8(mesh.getAxes()[axis])] =
+        json::Array{range.min, range.max};
   for (const Tier &tier : footprint.drop_front()) {
-    memories[toText(tier.memory)] = tier.getTotal();
-    arenas[toText(tier.memory)] = tier.arena;
+    memories[json::fixUTF8(tier.memory)] = tier.getTotal();
+    arenas[json::fixUTF8(tier.memory)] = tier.arena;
   }
   const Tier &device = footprint.front();
   return json::Object{

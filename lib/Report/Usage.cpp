@@ -9,9 +9,8 @@ using namespace heddle;
 using namespace heddle::report;
 using llvm::formatv;
 
-/// Each has an equal part of a processor's registers, which it hands out in
-/// steps.
-constexpr int64_t kSchedulers = 4, kRegisterStep = 8;
+/// Each has an equal part of a processor's registers.
+constexpr int64_t kSchedulers = 4;
 constexpr int64_t kRegisterBytes = 4;
 
 /// The number that the group of `pattern` matches, or 0.

@@ -22,8 +22,9 @@ static std::string describeElement(Type tile) {
   return bits == 1 ? "bool" : formatv("{0}-bit integers", bits).str();
 }
 
-std::string report::describeCount(int64_t count, StringRef noun) {
-  return formatv("{0} {1}{2}", count, noun, count == 1 ? "" : "s");
+std::string report::describeCount(int64_t count, StringRef noun,
+                                  StringRef plural) {
+  return formatv("{0} {1}{2}", count, noun, count == 1 ? "" : plural);
 }
 
 std::string report::describeShape(ArrayRef<int64_t> shape) {
@@ -65,14 +66,8 @@ Type report::getMovedType(Operation *access) {
       .Default([](Operation *op) { return op->getResult(0).getType(); });
 }
 
-int64_t report::countElements(Type tile) {
-  return ShapedType::getNumElements(tile::getShape(tile));
-}
-
 std::string report::toPrintable(StringRef text, size_t maxBytes) {
-  std::string result = text.take_front(maxBytes).str();
-  if (!llvm::json::isUTF8(result))
-    result = llvm::json::fixUTF8(result);
+  std::string result = llvm::json::fixUTF8(text.take_front(maxBytes));
   for (char &byte : result)
     if (static_cast<unsigned char>(byte) < ' ' || byte == '\x7F')
       byte = ' ';
@@ -107,4 +102,11 @@ std::string report::SourceLines::get(Place place) {
   if (line == 0 || line > entry->second.size())
     return "";
   return toPrintable(entry->second[line - 1].trim());
+}
+
+std::string report::SourceLines::quote(Place place) {
+  auto [file, line] = place;
+  std::string text = get(place);
+  return formatv("{0}:{1}:{2}{3}", toPrintable(file, file.size()), line,
+                 text.empty() ? "" : " ", text);
 }

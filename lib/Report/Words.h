@@ -10,7 +10,8 @@
 namespace heddle::report {
 
 /// Such as "1 stage" and "2 stages".
-std::string describeCount(int64_t count, llvm::StringRef noun);
+std::string describeCount(int64_t count, llvm::StringRef noun,
+                          llvm::StringRef plural = "s");
 /// Such as "128x64".
 std::string describeShape(llvm::ArrayRef<int64_t> shape);
 /// Such as "128x64 float16".
@@ -22,7 +23,6 @@ std::string describeDot(mlir::Type lhs, mlir::Type result);
 
 /// The tile or scalar that an access moves.
 mlir::Type getMovedType(mlir::Operation *access);
-int64_t countElements(mlir::Type tile);
 
 /// Valid UTF-8 for one line of a terminal or of XML, cut if it is long.
 std::string toPrintable(llvm::StringRef text, size_t maxBytes = 200);
@@ -38,6 +38,8 @@ public:
 
   /// Empty if the file cannot be read.
   std::string get(Place place);
+  /// Such as "model.py:12: y = x + 1".
+  std::string quote(Place place);
 
 private:
   const llvm::SourceMgr &input;

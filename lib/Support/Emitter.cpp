@@ -86,6 +86,16 @@ Value Emitter::bitcast(Value value, Type element) {
       *this, tile::withElement(value.getType(), element), value);
 }
 
+Value Emitter::reinterpret(Value value, Type type) {
+  return createOrFold<LLVM::BitcastOp>(type, value);
+}
+
+Value Emitter::intrinsic(StringRef name, Type result, ValueRange operands) {
+  return LLVM::CallIntrinsicOp::create(*this, result, getStringAttr(name),
+                                       operands)
+      .getResults();
+}
+
 Value Emitter::splatLike(Value scalar, Type like) {
   if (!isa<RankedTensorType>(like))
     return scalar;
@@ -205,6 +215,17 @@ void Emitter::when(Value condition, function_ref<void()> body) {
   body();
 }
 
+void Emitter::when(Value condition, function_ref<void()> whenTrue,
+                   function_ref<void()> whenFalse) {
+  auto side = [](function_ref<void()> body) {
+    return [body] {
+      body();
+      return Values();
+    };
+  };
+  choose(condition, side(whenTrue), side(whenFalse));
+}
+
 Emitter::Values Emitter::choose(Value condition,
                                 function_ref<Values()> whenTrue,
                                 function_ref<Values()> whenFalse) {
@@ -240,4 +261,12 @@ Emitter::Values Emitter::loop(Value lower, Operand upper, int64_t step,
   return scf::ForOp::create(*this, lower, end, constant(lower.getType(), step),
                             initial, build)
       .getResults();
+}
+
+void Emitter::loop(Value lower, Operand upper, int64_t step,
+                   function_ref<void(Value)> body) {
+  loop(lower, upper, step, {}, [&](Value index, ValueRange) {
+    body(index);
+    return Values();
+  });
 }

@@ -34,14 +34,6 @@ constexpr StringRef kPtxPasses =
     "loop(loop-rotate),early-cse,instcombine<no-verify-fixpoint>,adce,"
     "simplifycfg)";
 
-/// The oldest PTX that has wgmma, that knows sm_89, and in which cp.async can
-/// ask for whole lines, so that the oldest drivers take it.
-static int64_t getOldestPtx(StringRef chip) {
-  if (chip == "sm_90a")
-    return 80;
-  return chip == "sm_89" ? 78 : 74;
-}
-
 /// ROCm 5 to 7 all load this version of code object.
 constexpr uint32_t kCodeObjectVersion = 500;
 
@@ -99,10 +91,9 @@ Backend Backend::forHost(bool optimize) {
 
 Backend Backend::forPtx(StringRef chip, int64_t version) {
   Backend backend;
-  backend.machine = createMachine(
-      Triple("nvptx64-nvidia-cuda"), chip,
-      "+ptx" + std::to_string(std::max(version, getOldestPtx(chip))),
-      CodeGenOptLevel::Default);
+  backend.machine =
+      createMachine(Triple("nvptx64-nvidia-cuda"), chip,
+                    "+ptx" + std::to_string(version), CodeGenOptLevel::Default);
   backend.passes = kPtxPasses;
   return backend;
 }

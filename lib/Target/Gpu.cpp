@@ -28,12 +28,15 @@ static Gpu describeAmpere(StringRef name, int64_t sharedBytes,
       .name = name,
       .family = Family::Ampere,
       .chip = "sm_80",
+      // From this one on, cp.async can ask for whole lines.
+      .ptxVersion = 74,
       .warpSize = 32,
       .maxThreads = 1024,
       .sharedBytes = sharedBytes,
       .registersPerBlock = 65536,
       .registersPerThread = 255,
       .hasDirectCopies = true,
+      .hasBf16Pairs = true,
       .defaultStages = 3,
       .maxStages = ~0U,
       .chiplets = 1,
@@ -63,6 +66,7 @@ static Gpu describeSmallAmpere() {
 static Gpu describeAda() {
   Gpu gpu = describeSmallAmpere();
   gpu.name = gpu.chip = "sm_89";
+  gpu.ptxVersion = 78;
   gpu.instructions = kAdaInstructions;
   gpu.processor.blocks = 24;
   gpu.product = kL40S;
@@ -73,6 +77,7 @@ static Gpu describeHopper() {
   Gpu gpu = describeAmpere("sm_90", 227 * kKiB, kH100);
   gpu.family = Family::Hopper;
   gpu.chip = "sm_90a";
+  gpu.ptxVersion = 80;
   gpu.producerWarps = 4;
   gpu.issuerRegisters = 24;
   gpu.copierRegisters = 56;
@@ -158,9 +163,6 @@ const Gpu *Gpu::find(StringRef name) {
   return findRow<Gpu>(getAll(),
                       [&](const Gpu &gpu) { return gpu.name == name; });
 }
-
-/// Registers are handed out in eights.
-constexpr unsigned kRegisterStep = 8;
 
 unsigned Gpu::getLaunchRegisters(unsigned warps) const {
   return llvm::alignDown(

@@ -1,13 +1,11 @@
 //===- Lld.cpp - Shared objects, by lld in this process -------------------===//
 
+#include "ScratchFolder.h"
+
 #include "heddle/Target/Backend.h"
 
 #include "lld/Common/Driver.h"
-#include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/StringSaver.h"
-#include "llvm/Support/raw_ostream.h"
 
 #include <mutex>
 
@@ -26,24 +24,18 @@ extern "C" bool heddleLeaveProcessAlone() { return false; }
 
 static Expected<std::string> linkShared(ArrayRef<StringRef> objects,
                                         const char *flag) {
-  // lld reads and writes only files.
-  SmallString<128> folder;
-  if (std::error_code error = sys::fs::createUniqueDirectory("heddle", folder))
-    return createStringError("cannot make a temporary folder: " +
-                             error.message());
-  scope_exit removeFolder(
-      [&] { std::ignore = sys::fs::remove_directories(folder); });
+  heddle::ScratchFolder folder;
+  if (Error error = folder.create())
+    return error;
   BumpPtrAllocator memory;
   StringSaver paths(memory);
-  const char *output = paths.save(folder + "/linked").data();
+  const char *output = paths.save(folder.getPath("linked")).data();
   SmallVector<const char *> command{"ld.lld",      "-shared", flag,
                                     "--threads=1", "-o",      output};
   for (auto [index, object] : enumerate(objects)) {
-    command.push_back(paths.save(folder + "/" + Twine(index) + ".o").data());
-    if (Error error = writeToOutput(command.back(), [&](raw_ostream &stream) {
-          stream << object;
-          return Error::success();
-        }))
+    std::string name = std::to_string(index) + ".o";
+    command.push_back(paths.save(folder.getPath(name)).data());
+    if (Error error = folder.write(name, object))
       return error;
   }
 
@@ -55,10 +47,7 @@ static Expected<std::string> linkShared(ArrayRef<StringRef> objects,
   if (lld::lldMain(command, stream, stream, {{lld::Gnu, &lld::elf::link}})
           .retCode != 0)
     return createStringError("lld cannot link the kernel: " + log);
-  ErrorOr<std::unique_ptr<MemoryBuffer>> linked = MemoryBuffer::getFile(output);
-  if (!linked)
-    return createFileError(output, linked.getError());
-  return (*linked)->getBuffer().str();
+  return folder.read("linked");
 }
 
 Expected<std::string> heddle::linkCodeObject(StringRef object) {

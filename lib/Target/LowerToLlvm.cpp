@@ -21,8 +21,7 @@ namespace heddle {
 
 using namespace mlir;
 using namespace heddle;
-
-static bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
+using tile::isHalf;
 
 /// On x86, LLVM calls a library even to move some 16-bit floats.
 static void holdHalvesAsIntegers(Operation *function) {

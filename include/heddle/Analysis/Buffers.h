@@ -9,9 +9,6 @@
 
 namespace heddle {
 
-/// Whether `size` is provably at least 0 for all values of the symbols.
-bool isNonNegative(const graph::Size &size);
-
 /// Whether some order of the dimensions makes `strides` row-major.
 bool isDense(llvm::ArrayRef<graph::Size> shape,
              llvm::ArrayRef<graph::Size> strides);

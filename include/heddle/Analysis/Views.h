@@ -54,6 +54,10 @@ struct WindowFacts {
   WindowFacts(mlir::Value view, mlir::ValueRange offsets,
               llvm::ArrayRef<int32_t> dims);
 
+  template <typename Op>
+  explicit WindowFacts(Op access)
+      : WindowFacts(access.getView(), access.getOffsets(), access.getDims()) {}
+
   /// The dimension of the tile that is contiguous in memory, if one is.
   std::optional<unsigned> innerDim;
   /// The elements in 16 bytes, if rows of the tensor start on such a boundary,

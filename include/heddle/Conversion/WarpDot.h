@@ -4,6 +4,7 @@
 #define HEDDLE_CONVERSION_WARPDOT_H
 
 #include "heddle/Conversion/ThreadEmitter.h"
+#include "heddle/Target/WarpTiling.h"
 
 namespace heddle::simt {
 

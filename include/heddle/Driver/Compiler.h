@@ -69,6 +69,11 @@ struct CompileOptions {
 
 void registerDialects(mlir::DialectRegistry &registry);
 
+/// A context with those dialects and no threads, whose errors show no IR.
+std::unique_ptr<mlir::MLIRContext> createContext();
+
+std::string printModule(mlir::ModuleOp module, bool withLocations = true);
+
 /// Adds the passes that take IR from one stage to a later one, up to `Llvm`.
 void buildPipeline(mlir::OpPassManager &passes, const Target &target,
                    Stage from, Stage to);
@@ -82,12 +87,15 @@ void buildGraphPipeline(mlir::OpPassManager &passes,
 mlir::LogicalResult checkNesting(const llvm::SourceMgr &sources,
                                  mlir::MLIRContext &context);
 
+/// May instrument the passes before they run, or add to them.
+using Configure = llvm::function_ref<mlir::LogicalResult(mlir::PassManager &)>;
+
 /// Parses and compiles a kernel or a graph. Errors go to the context's
-/// diagnostics, and `configure` may instrument the passes.
-mlir::FailureOr<std::string>
-compile(llvm::SourceMgr &sources, mlir::MLIRContext &context,
-        const CompileOptions &options,
-        llvm::function_ref<mlir::LogicalResult(mlir::PassManager &)> configure);
+/// diagnostics.
+mlir::FailureOr<std::string> compile(llvm::SourceMgr &sources,
+                                     mlir::MLIRContext &context,
+                                     const CompileOptions &options,
+                                     Configure configure);
 
 /// Runs `kernel-opt`.
 int kernelOptMain(int argc, char **argv);

@@ -55,6 +55,10 @@ public:
   /// Truncates integers to `width` bits, or extends them with zeros.
   Value resize(Value value, unsigned width);
   Value bitcast(Value value, mlir::Type element);
+  /// The bits of a scalar or an LLVM vector, as any `type` of their size.
+  Value reinterpret(Value value, mlir::Type type);
+  /// Calls one of LLVM's intrinsics.
+  Value intrinsic(llvm::StringRef name, mlir::Type result, ValueRange operands);
 
   /// `scalar` in the shape of `like`, which is a tile or a scalar.
   Value splatLike(Value scalar, mlir::Type like);
@@ -79,12 +83,17 @@ public:
 
   /// A branch. Only one side is built if the condition is a constant.
   void when(Value condition, llvm::function_ref<void()> body);
+  void when(Value condition, llvm::function_ref<void()> whenTrue,
+            llvm::function_ref<void()> whenFalse);
   Values choose(Value condition, llvm::function_ref<Values()> whenTrue,
                 llvm::function_ref<Values()> whenFalse);
 
   /// A loop in which `body` maps the index and the carried values to the next.
   Values loop(Value lower, Operand upper, int64_t step, ValueRange initial,
               llvm::function_ref<Values(Value, ValueRange)> body);
+  /// A loop that carries nothing.
+  void loop(Value lower, Operand upper, int64_t step,
+            llvm::function_ref<void(Value)> body);
 
 private:
   Value valueOf(Operand operand, mlir::Type type);

@@ -32,7 +32,7 @@ class Backend {
 public:
   /// The simulator's code is not optimized: it would take longer than it saves.
   static Backend forHost(bool optimize);
-  /// Writes the oldest PTX that serves `chip`, or `version` if that is newer.
+  /// Writes that `version` of PTX. The older it is, the more drivers take it.
   static Backend forPtx(llvm::StringRef chip, int64_t version);
   static Backend forAmdgpu(llvm::StringRef chip);
 

@@ -8,6 +8,9 @@
 
 namespace heddle {
 
+/// Registers are handed out in steps of so many.
+constexpr unsigned kRegisterStep = 8;
+
 /// Which lowering serves a GPU. Only the driver and the lowerings ask.
 enum class Family : uint8_t { Hopper, Ampere, Cdna };
 
@@ -53,6 +56,8 @@ struct Gpu {
   Family family;
   /// What LLVM calls it.
   llvm::StringRef chip;
+  /// The oldest PTX that has all that its lowering uses; 74 is 7.4.
+  int64_t ptxVersion;
   unsigned warpSize;
   unsigned maxThreads;
   int64_t sharedBytes;
@@ -73,6 +78,8 @@ struct Gpu {
   /// Whether accesses may be 32-bit offsets from a base that all lanes share.
   /// Direct copies then must be.
   bool hasBuffers;
+  /// Whether threads add and multiply pairs of bf16, as they do pairs of f16.
+  bool hasBf16Pairs;
   /// The stages of a ring if they fit, and the most that are of use.
   unsigned defaultStages, maxStages;
   /// Consecutive blocks go to different chiplets, each with its own L2 cache.

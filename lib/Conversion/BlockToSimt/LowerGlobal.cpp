@@ -95,7 +95,7 @@ withWidestVectors(ThreadEmitter &b, Op op, Type type, Value predicate,
   Values offsets = b.getScalars(op.getOffsets());
   WindowValues window = b.getWindow(op, op.getView(), op.getOffsets(),
                                     op.getDims(), fragment.shape);
-  WindowFacts facts(op.getView(), op.getOffsets(), op.getDims());
+  WindowFacts facts(op);
   unsigned inner = facts.innerDim.value_or(0);
   auto emit = [&](unsigned width) {
     return body([&](AccessFn access) {

@@ -81,8 +81,7 @@ private:
   // Each SIMD runs one wave of either group. The second group is one barrier
   // behind the first, so one wave multiplies while the other moves data:
   //
-  //   load, read | multiply | read | multiply half | put, land | the other half
-  //   |
+  //   load, read | multiply | read | multiply half | put, land | other half
   //
   // The last half needs no read, which leaves a phase free for the next tiles.
   //===--------------------------------------------------------------------===//

@@ -142,13 +142,8 @@ private:
   void keepWide(arith::DivFOp division) {
     auto divisor = division.getRhs().getDefiningOp<arith::ExtFOp>();
     if (divisor && divisor.getIn().getType().isF16())
-      division.getRhsMutable().assign(call("llvm.arithmetic.fence", divisor));
-  }
-
-  Value call(StringRef intrinsic, Value operand) {
-    return LLVM::CallIntrinsicOp::create(b, operand.getType(),
-                                         b.getStringAttr(intrinsic), operand)
-        .getResults();
+      division.getRhsMutable().assign(b.intrinsic(
+          "llvm.arithmetic.fence", divisor.getType(), divisor.getResult()));
   }
 
   //===--------------------------------------------------------------------===//
@@ -178,11 +173,8 @@ private:
     return b.getIntegerType(8 * bytes);
   }
 
-  Value reinterpret(Value value, Type type) {
-    return b.createOrFold<LLVM::BitcastOp>(type, value);
-  }
   Value toBits(Value value) {
-    return reinterpret(value, getBits(value.getType()));
+    return b.reinterpret(value, getBits(value.getType()));
   }
 
   /// LLVM waits for every direct copy before an access that may alias it. The
@@ -205,7 +197,7 @@ private:
           return {access};
         },
         [&]() -> Values { return {toBits(op.getOther())}; })[0];
-    return {reinterpret(bits, op.getType())};
+    return {b.reinterpret(bits, op.getType())};
   }
 
   template <typename Op>
@@ -329,8 +321,8 @@ private:
                                   op.getType().getElementType(), depth, suffix)
                         .str());
     // The last three operands would broadcast or permute lanes.
-    state.addOperands({reinterpret(op.getA(), type),
-                       reinterpret(op.getB(), type), op.getAcc(), b.i32(0),
+    state.addOperands({b.reinterpret(op.getA(), type),
+                       b.reinterpret(op.getB(), type), op.getAcc(), b.i32(0),
                        b.i32(0), b.i32(0)});
     state.addTypes(op.getType());
     return Values{static_cast<OpBuilder &>(b).create(state)->getResult(0)};
@@ -369,7 +361,8 @@ private:
         .Case([&](FenceOp op) { return fenceDevice(op); })
         .Case([&](ShuffleOp op) { return Values{shuffle(op)}; })
         .Case([&](Exp2Op op) {
-          return Values{call("llvm.amdgcn.exp2", op.getOperand())};
+          return Values{
+              b.intrinsic("llvm.amdgcn.exp2", op.getType(), op.getOperand())};
         })
         .Default(std::nullopt);
   }
@@ -382,7 +375,7 @@ private:
           Value bits = ROCDL::RawPtrBufferLoadOp::create(
               b, getBits(op.getType()), describeBuffer(op.getBase()),
               op.getOffset(), b.i32(0), b.i32(0), nullptr, nullptr, nullptr);
-          return Values{reinterpret(bits, op.getType())};
+          return Values{b.reinterpret(bits, op.getType())};
         })
         .Case([&](BufferStoreOp op) {
           ROCDL::RawPtrBufferStoreOp::create(

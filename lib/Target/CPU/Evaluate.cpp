@@ -261,15 +261,10 @@ Value LoopEmitter::compute(Operation *op, const Position &position,
     return evaluate(op->getOperand(0), position, known);
   if (auto picks = dyn_cast<tile::TakeOp>(op))
     return take(picks, position, known);
-  if (op->hasTrait<OpTrait::Elementwise>()) {
-    Operation *clone = op->clone();
-    clone->setOperands(
-        llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-          return evaluate(operand, position, known);
-        }));
-    clone->getResult(0).setType(type);
-    return insert(clone)->getResult(0);
-  }
+  if (op->hasTrait<OpTrait::Elementwise>())
+    return vectorize(op, position.lanes, [&](Value operand) {
+      return evaluate(operand, position, known);
+    });
 
   Value source = op->getOperand(0);
   if (readsAnywhere(op)) {

@@ -2,6 +2,7 @@
 
 #include "Fusion.h"
 
+#include "Layout/Layout.h"
 #include "Tile/Tile.h"
 
 #include "mlir/IR/Iterators.h"
@@ -19,12 +20,8 @@ bool heddle::cpu::readsAnywhere(Operation *op) {
   auto reshape = dyn_cast<tile::ReshapeOp>(op);
   if (!reshape)
     return isa<tile::TakeOp>(op);
-  auto longExtents = [](RankedTensorType type) {
-    return llvm::make_filter_range(type.getShape(),
-                                   [](int64_t extent) { return extent != 1; });
-  };
-  return !llvm::equal(longExtents(reshape.getSource().getType()),
-                      longExtents(reshape.getType()));
+  return !layout::differOnlyInUnitDims(reshape.getSource().getType().getShape(),
+                                       reshape.getType().getShape());
 }
 
 static bool canFuse(Operation *op) {
@@ -54,8 +51,7 @@ bool Fusion::canDefer(Operation *op) const {
     return false;
   return llvm::all_of(op->getUsers(),
                       llvm::IsaPred<tile::DotOp, tile::StoreOp>) ||
-         WindowFacts(load.getView(), load.getOffsets(), load.getDims())
-                 .innerDim ==
+         WindowFacts(load).innerDim ==
              tile::getLastLongDim(tile::getShape(load.getType()));
 }
 

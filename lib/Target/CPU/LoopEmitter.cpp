@@ -44,12 +44,11 @@ void LoopEmitter::forEach(Shape shape, std::optional<unsigned> axis,
     int64_t count =
         dim == axis ? std::gcd(unroll, llvm::divideCeilSigned(shape[dim], step))
                     : 1;
-    loop(zero, shape[dim], count * step, {}, [&](Value index, ValueRange) {
+    loop(zero, shape[dim], count * step, [&](Value index) {
       for (int64_t next : llvm::seq(count)) {
         position.index[dim] = add(index, next * step);
         self(self, dims.drop_front());
       }
-      return Values();
     });
   };
   nest(nest, order);
@@ -63,10 +62,9 @@ void LoopEmitter::specialize(ValueRange interiors, function_ref<void()> body) {
     return [&, isInside] {
       llvm::SaveAndRestore scope(isInterior, isInside);
       body();
-      return Values();
     };
   };
-  choose(condition, version(true), version(false));
+  when(condition, version(true), version(false));
 }
 
 Value LoopEmitter::splat(Value scalar, int64_t lanes) {
@@ -75,6 +73,15 @@ Value LoopEmitter::splat(Value scalar, int64_t lanes) {
   vector = LLVM::InsertElementOp::create(*this, vector, scalar, i32(0));
   return LLVM::ShuffleVectorOp::create(*this, vector, vector,
                                        SmallVector<int32_t>(lanes, 0));
+}
+
+Value LoopEmitter::vectorize(Operation *op, int64_t lanes,
+                             function_ref<Value(Value)> vectorOf) {
+  Operation *clone = op->clone();
+  clone->setOperands(llvm::map_to_vector(op->getOperands(), vectorOf));
+  Value result = insert(clone)->getResult(0);
+  result.setType(VectorType::get(lanes, getElementTypeOrSelf(result)));
+  return result;
 }
 
 Value LoopEmitter::reduceLanes(tile::Combiner kind, Value vector) {
@@ -160,6 +167,12 @@ void LoopEmitter::finish(Operation *op) {
     free(buffer);
 }
 
+Value LoopEmitter::toPointer(Value address) {
+  Type pointer = LLVM::LLVMPointerType::get(getContext());
+  return LLVM::IntToPtrOp::create(
+      *this, tile::withElement(address.getType(), pointer), address);
+}
+
 Value LoopEmitter::advance(Value pointer, Operand bytes) {
   Value offset = std::holds_alternative<Value>(bytes)
                      ? std::get<Value>(bytes)
@@ -177,12 +190,9 @@ Value LoopEmitter::getPointer(const Buffer &buffer, const Position &position) {
   return pointer;
 }
 
-/// A boolean takes a byte in memory.
 static VectorType getStoredType(const Buffer &buffer, int64_t lanes) {
-  Type element = buffer.type.getElementType();
-  if (element.isInteger(1))
-    element = IntegerType::get(element.getContext(), 8);
-  return VectorType::get(lanes, element);
+  return VectorType::get(lanes,
+                         tile::getStoredType(buffer.type.getElementType()));
 }
 
 static Value fromStored(Emitter &b, const Buffer &buffer, Value vector) {

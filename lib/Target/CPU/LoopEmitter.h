@@ -109,6 +109,19 @@ public:
   /// hold, and with them.
   void specialize(mlir::ValueRange interiors, llvm::function_ref<void()> body);
 
+  /// The window of a load or a store of `shape`.
+  WindowValues getWindow(auto access, Shape shape) {
+    auto offsets = llvm::map_to_vector(access.getOffsets(), [&](Value offset) {
+      return scalars.lookup(offset);
+    });
+    return {*this, views.at(access.getView()), offsets, access.getDims(),
+            shape};
+  }
+  /// The element-wise `op`, on the vector that `vectorOf` gives for each
+  /// operand.
+  Value vectorize(mlir::Operation *op, int64_t lanes,
+                  llvm::function_ref<Value(Value)> vectorOf);
+
   /// Each lane's i64 coordinate on `dim`.
   Value getCoordinates(const Position &position, unsigned dim);
 
@@ -134,6 +147,8 @@ public:
   void freeAfterLastRead(Value tile, const Buffer &buffer);
   void finish(mlir::Operation *op);
 
+  /// For an i64, or a vector of them.
+  Value toPointer(Value address);
   Value advance(Value pointer, Operand bytes);
   Value getPointer(const Buffer &buffer, const Position &position);
   Value read(const Buffer &buffer, const Position &position);

@@ -29,12 +29,6 @@ struct Lanes {
 using Locator = const std::function<Lanes(const Position &)> &;
 } // namespace
 
-static Value toPointer(LoopEmitter &b, Value address) {
-  Type pointer = LLVM::LLVMPointerType::get(b.getContext());
-  return LLVM::IntToPtrOp::create(
-      b, tile::withElement(address.getType(), pointer), address);
-}
-
 static Value load(LoopEmitter &b, const Lanes &lanes, Value fill) {
   Type type = fill.getType();
   unsigned alignment = tile::getElementBytes(type);
@@ -59,16 +53,12 @@ static void store(LoopEmitter &b, const Lanes &lanes, Value vector) {
                                  alignment);
     return;
   }
-  b.choose(
+  b.when(
       lanes.isFull,
-      [&] {
-        LLVM::StoreOp::create(b, vector, lanes.pointers, alignment);
-        return Emitter::Values();
-      },
+      [&] { LLVM::StoreOp::create(b, vector, lanes.pointers, alignment); },
       [&] {
         LLVM::MaskedStoreOp::create(b, vector, lanes.pointers, lanes.mask,
                                     alignment);
-        return Emitter::Values();
       });
 }
 
@@ -122,15 +112,11 @@ static void lowerWindow(LoopEmitter &b, Op op, Shape shape,
                         void (*lower)(LoopEmitter &, Op,
                                       std::optional<unsigned>, Value,
                                       Locator)) {
-  auto offsets = llvm::map_to_vector(
-      op.getOffsets(), [&](Value offset) { return b.scalars.lookup(offset); });
-  WindowValues window(b, b.views.at(op.getView()), offsets, op.getDims(),
-                      shape);
-  std::optional<unsigned> inner =
-      WindowFacts(op.getView(), op.getOffsets(), op.getDims()).innerDim;
+  WindowValues window = b.getWindow(op, shape);
+  std::optional<unsigned> inner = WindowFacts(op).innerDim;
   if (inner && shape[*inner] == 1)
     inner.reset();
-  Value origin = toPointer(b, window.address);
+  Value origin = b.toPointer(window.address);
 
   // The processor's own prefetcher is slow to notice that a store has moved on
   // to another short row.
@@ -194,7 +180,7 @@ static Lanes locateIndices(LoopEmitter &b, Op op, Shape shape,
       b.views.at(op.getView()).locate(b, indices, [&](Value scalar) {
         return b.splat(scalar, position.lanes);
       });
-  return {toPointer(b, addresses),
+  return {b.toPointer(addresses),
           b.bitAnd(inside, b.getLiveLanes(position, shape)),
           {}};
 }

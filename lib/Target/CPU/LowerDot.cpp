@@ -35,11 +35,8 @@ static void forEachBlock(LoopEmitter &b, int64_t extent, int64_t block,
                          Value limit, function_ref<void(Value, int64_t)> body) {
   int64_t whole = extent / block * block;
   if (whole > 0)
-    b.loop(b.i64(0), b.smin(limit, whole), block, {},
-           [&](Value start, ValueRange) {
-             body(start, block);
-             return Emitter::Values();
-           });
+    b.loop(b.i64(0), b.smin(limit, whole), block,
+           [&](Value start) { body(start, block); });
   if (whole < extent)
     b.when(b.slt(b.i64(whole), limit),
            [&] { body(b.i64(whole), extent - whole); });
@@ -87,11 +84,7 @@ static tile::StoreOp findOnlyStore(tile::DotOp dot) {
 
 /// The coordinate on `dim` from which a load's or a store's window is outside.
 static Value findEnd(LoopEmitter &b, auto access, Shape shape, unsigned dim) {
-  auto offsets = llvm::map_to_vector(access.getOffsets(), [&](Value offset) {
-    return b.scalars.lookup(offset);
-  });
-  WindowValues window(b, b.views.at(access.getView()), offsets,
-                      access.getDims(), shape);
+  WindowValues window = b.getWindow(access, shape);
   return b.resize(b.add(window.dims[dim].first, window.dims[dim].count), 64);
 }
 

@@ -95,9 +95,7 @@ Value heddle::cpu::findNextWindow(LoopEmitter &b, tile::LoadOp load) {
 /// Takes on a window of `access`. Returns false to leave it to a longer loop.
 bool Prefetcher::claim(auto access, Shape shape, function_ref<Value()> locate) {
   Type type = cast<tile::ViewType>(access.getView().getType()).getElementType();
-  std::optional<unsigned> inner =
-      WindowFacts(access.getView(), access.getOffsets(), access.getDims())
-          .innerDim;
+  std::optional<unsigned> inner = WindowFacts(access).innerDim;
   if (!inner)
     return true;
   Window window{
@@ -121,8 +119,7 @@ bool Prefetcher::claim(auto access, Shape shape, function_ref<Value()> locate) {
       std::min(kMaxLines, steps * maxLinesPerStep))
     return false;
   if (Value address = locate()) {
-    window.origin = LLVM::IntToPtrOp::create(
-        b, LLVM::LLVMPointerType::get(b.getContext()), address);
+    window.origin = b.toPointer(address);
     windows.push_back(window);
   }
   return true;
@@ -156,7 +153,7 @@ void Prefetcher::fetch(Value step) const {
                       : b.shift(b.mul(step, llvm::divideCeilSigned(
                                                 lines << kFractionBits, steps)),
                                 -kFractionBits);
-    auto fetchLine = [&](Value line, ValueRange = {}) {
+    auto fetchLine = [&](Value line) {
       Value offset = b.mul(line, kCacheLineBytes);
       if (window.rows > 1) {
         Value row =
@@ -165,11 +162,10 @@ void Prefetcher::fetch(Value step) const {
         offset = b.add(offset, b.mul(row, gap));
       }
       prefetch(b, b.advance(window.origin, offset), Cache::L2);
-      return Emitter::Values();
     };
     int64_t share = llvm::divideCeilSigned(lines, steps);
     if (share > kMaxUnroll)
-      b.loop(first, b.add(first, share), 1, {}, fetchLine);
+      b.loop(first, b.add(first, share), 1, fetchLine);
     else
       for (int64_t next : llvm::seq(share))
         fetchLine(b.add(first, next));

@@ -64,11 +64,8 @@ static void streamSquares(LoopEmitter &b, Shape shape, Type element,
     // Rows that are not unrolled go through memory.
     auto forEachRow = [&](unsigned dim, function_ref<void(Value)> body) {
       b.loop(b.i64(0),
-             b.smin(b.sub(b.i64(shape[dim]), corner.index[dim]), lanes), 1, {},
-             [&](Value row, ValueRange) {
-               body(row);
-               return Emitter::Values();
-             });
+             b.smin(b.sub(b.i64(shape[dim]), corner.index[dim]), lanes), 1,
+             body);
     };
     bool readsWhole = unrolls && shape[to] % lanes == 0;
     bool sinksWhole = unrolls && shape[from] % lanes == 0;

@@ -32,8 +32,7 @@ static Value getTile(Operation &op) {
 static bool isPlainRow(auto access) {
   return !access.getMask() &&
          tile::getShape(getTile(*access).getType()).size() == 1 &&
-         WindowFacts(access.getView(), access.getOffsets(), access.getDims())
-                 .innerDim == 0U;
+         WindowFacts(access).innerDim == 0U;
 }
 
 /// These cost nothing to compute wherever they are read.
@@ -92,11 +91,7 @@ struct Row {
 static Row locate(LoopEmitter &b, auto access) {
   Type type = getTile(*access).getType();
   Shape shape = tile::getShape(type);
-  auto offsets = llvm::map_to_vector(access.getOffsets(), [&](Value offset) {
-    return b.scalars.lookup(offset);
-  });
-  WindowValues window(b, b.views.at(access.getView()), offsets,
-                      access.getDims(), shape);
+  WindowValues window = b.getWindow(access, shape);
   int64_t width = tile::getElementBytes(type);
   return {window.address, window.isInterior(b, shape), width, width * shape[0]};
 }
@@ -127,17 +122,12 @@ static void emitVector(LoopEmitter &b, Block &block,
     auto type = VectorType::get(position.lanes, getElementTypeOrSelf(tile));
     const auto *row = rows.find(&op);
     if (row == rows.end()) {
-      Operation *clone = op.clone();
-      clone->setOperands(llvm::map_to_vector(op.getOperands(), vectorOf));
-      clone->getResult(0).setType(type);
-      vectors.map(tile, b.insert(clone)->getResult(0));
+      vectors.map(tile, b.vectorize(&op, position.lanes, vectorOf));
       continue;
     }
     int64_t width = row->second.width;
-    Value pointer = b.advance(
-        LLVM::IntToPtrOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
-                                 row->second.address),
-        b.mul(position.index[0], width));
+    Value pointer = b.advance(b.toPointer(row->second.address),
+                              b.mul(position.index[0], width));
     if (isa<tile::StoreOp>(op)) {
       LLVM::StoreOp::create(b, vectorOf(tile), pointer, width);
       continue;
@@ -165,16 +155,12 @@ void heddle::cpu::sweep(LoopEmitter &b, Block &block,
         isSafe = b.bitAnd(areInStep(b, other, row), isSafe);
     rows[&op] = row;
   }
-  b.choose(
+  b.when(
       isSafe,
       [&] {
         b.forEach(shape, 0, [&](const Position &position) {
           emitVector(b, block, rows, position);
         });
-        return Emitter::Values();
       },
-      [&] {
-        otherwise();
-        return Emitter::Values();
-      });
+      otherwise);
 }

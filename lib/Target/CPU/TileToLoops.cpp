@@ -107,8 +107,8 @@ private:
 
   /// The gate starts with the function that waits there.
   void waitAtGate() {
-    Type pointer = LLVM::LLVMPointerType::get(b.getContext());
-    Value self = LLVM::IntToPtrOp::create(b, pointer, gate);
+    Value self = b.toPointer(gate);
+    Type pointer = self.getType();
     auto type = LLVM::LLVMFunctionType::get(
         LLVM::LLVMVoidType::get(b.getContext()), pointer);
     LLVM::CallOp::create(b, type,

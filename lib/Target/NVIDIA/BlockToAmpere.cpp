@@ -130,8 +130,8 @@ private:
   Values pack(ValueRange elements) override {
     Values words;
     for (; !elements.empty(); elements = elements.drop_front(countInWord()))
-      words.push_back(b.createOrFold<LLVM::BitcastOp>(
-          b.getI32Type(), b.pack(elements.take_front(countInWord()))));
+      words.push_back(b.reinterpret(b.pack(elements.take_front(countInWord())),
+                                    b.getI32Type()));
     return words;
   }
 

@@ -93,11 +93,10 @@ private:
       if (kind == Pass || kind == (group == 0 ? Close : Open))
         simt::BarrierArriveOp::create(*this, kTurnBarrier + 1 - group,
                                       kernel.getThreads());
-      return Values();
     };
-    choose(
-        slt(warp, kernel.warps / 2), [&] { return forGroup(0); },
-        [&] { return forGroup(1); });
+    when(
+        slt(warp, kernel.warps / 2), [&] { forGroup(0); },
+        [&] { forGroup(1); });
   }
 
   enum Barrier : uint8_t { Full, Empty };
@@ -163,7 +162,7 @@ private:
     bool moves = registers < grown;
     if (moves)
       setCount(module, attr::kRegisters, registers);
-    choose(
+    when(
         sge(warp, kernel.warps),
         [&] {
           if (moves)
@@ -171,14 +170,12 @@ private:
           when(producerThreads == 1 ? eq(thread, kernel.getThreads())
                                     : i1(true),
                [&] { lowerBody(roles.getProducer().front()); });
-          return Values();
         },
         [&] {
           setLoc(roles.getLoc());
           if (moves)
             SetMaxRegistersOp::create(*this, grown, /*increase=*/true);
           lowerBody(roles.getConsumer().front());
-          return Values();
         });
   }
 

@@ -96,7 +96,7 @@ void CopyLowering::dispatch(Op op, const simt::Copy &copy, unsigned threads,
   Value useEngine = op.getEngine() && op.getThreads()
                         ? suitsEngine(b, copy, needsInterior)
                         : b.i1(op.getEngine());
-  b.choose(
+  b.when(
       useEngine,
       [&] {
         Value issues = b.eq(b.bitAnd(b.thread, threads - 1), 0);
@@ -105,12 +105,8 @@ void CopyLowering::dispatch(Op op, const simt::Copy &copy, unsigned threads,
           if (!copy.fill && !llvm::is_contained(copy.dims, dim))
             issues = b.bitAnd(issues, b.sge(offset, 0));
         b.when(issues, [&] { issue(cut(copy)); });
-        return Emitter::Values();
       },
-      [&] {
-        simt::copyWithThreads(b, copy, threads, batch);
-        return Emitter::Values();
-      });
+      [&] { simt::copyWithThreads(b, copy, threads, batch); });
 }
 
 void CopyLowering::lower(block::CopyInOp op, Value buffer, Value barrier,

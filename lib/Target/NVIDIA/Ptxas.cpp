@@ -1,10 +1,9 @@
 //===- Ptxas.cpp - Run NVIDIA's assembler ---------------------------------===//
 
+#include "../ScratchFolder.h"
+
 #include "heddle/Target/Backend.h"
 
-#include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
@@ -25,28 +24,16 @@ Expected<std::string> heddle::findPtxas() {
       "'pip install nvidia-cuda-nvcc' provides it");
 }
 
-static Expected<std::string> readFile(const Twine &path) {
-  auto buffer = MemoryBuffer::getFile(path);
-  if (!buffer)
-    return createFileError(path, buffer.getError());
-  return (*buffer)->getBuffer().str();
-}
-
 Expected<Assembled> heddle::runPtxas(StringRef ptxas, StringRef chip,
                                      StringRef ptx) {
-  SmallString<128> folder;
-  if (std::error_code error = sys::fs::createUniqueDirectory("heddle", folder))
-    return createStringError(error, "cannot make a temporary folder: " +
-                                        error.message());
-  scope_exit cleanUp([&] { (void)sys::fs::remove_directories(folder); });
-  std::string input = (folder + "/kernel.ptx").str();
-  std::string output = (folder + "/kernel.cubin").str();
-  std::string logPath = (folder + "/log").str();
-  if (Error error = writeToOutput(input, [&](raw_ostream &stream) {
-        stream << ptx;
-        return Error::success();
-      }))
+  ScratchFolder folder;
+  if (Error error = folder.create())
     return error;
+  if (Error error = folder.write("kernel.ptx", ptx))
+    return error;
+  std::string input = folder.getPath("kernel.ptx");
+  std::string output = folder.getPath("kernel.cubin");
+  std::string logPath = folder.getPath("log");
 
   std::string problem;
   int status = sys::ExecuteAndWait(
@@ -54,12 +41,12 @@ Expected<Assembled> heddle::runPtxas(StringRef ptxas, StringRef chip,
       std::nullopt, {StringRef(), logPath, logPath}, 0, 0, &problem);
   if (status < 0)
     return createStringError("cannot run " + ptxas + ": " + problem);
-  Expected<std::string> log = readFile(logPath);
+  Expected<std::string> log = folder.read("log");
   if (!log)
     return log.takeError();
   if (status != 0)
     return createStringError("ptxas failed: " + *log);
-  Expected<std::string> cubin = readFile(output);
+  Expected<std::string> cubin = folder.read("kernel.cubin");
   if (!cubin)
     return cubin.takeError();
   return Assembled{*cubin, *log};

@@ -5,17 +5,10 @@
 using namespace mlir;
 using namespace heddle;
 
-static unsigned getBytes(Type type) {
-  auto vector = dyn_cast<VectorType>(type);
-  return llvm::divideCeil(getElementTypeOrSelf(type).getIntOrFloatBitWidth(),
-                          8) *
-         (vector ? vector.getNumElements() : 1);
-}
-
 /// Ports and buffers are aligned to 16 bytes, and some vectors would ask for
 /// more.
 static unsigned getAlignment(Type type) {
-  return std::min(getBytes(type), 16u);
+  return std::min(simt::getAccessBytes(type), 16u);
 }
 
 CallEmitter::CallEmitter(func::FuncOp function)
@@ -72,7 +65,7 @@ void CallEmitter::store(ValueRange values, Value base, unsigned first) {
   for (Value value : values) {
     LLVM::StoreOp::create(*this, value, offset(base, first),
                           getAlignment(value.getType()));
-    first += getBytes(value.getType());
+    first += simt::getAccessBytes(value.getType());
   }
 }
 
@@ -85,7 +78,7 @@ SmallVector<Value> CallEmitter::take(TypeRange types, unsigned first) {
   SmallVector<Value> values;
   for (Type type : types) {
     values.push_back(load(type, port(), first));
-    first += getBytes(type);
+    first += simt::getAccessBytes(type);
   }
   return values;
 }

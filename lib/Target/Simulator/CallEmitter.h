@@ -1,4 +1,4 @@
-//===- CallEmitter.h - Builds calls into the machine ----------------------===//
+//===- CallEmitter.h - Builds calls into the machine ------------*- C++ -*-===//
 //
 // runtime/Simulator/Calls.h defines the calls. The host compiles this code
 // without optimisation, so each op becomes as few instructions as it can.

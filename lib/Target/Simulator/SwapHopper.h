@@ -1,4 +1,4 @@
-//===- SwapHopper.h - Calls for the ops of sm_90 --------------------------===//
+//===- SwapHopper.h - Calls for the ops of sm_90 ----------------*- C++ -*-===//
 
 #ifndef HEDDLE_LIB_TARGET_SIMULATOR_SWAPHOPPER_H
 #define HEDDLE_LIB_TARGET_SIMULATOR_SWAPHOPPER_H

@@ -5,6 +5,7 @@
 #include "heddle/Analysis/Takes.h"
 #include "heddle/Analysis/Views.h"
 #include "heddle/Support/ControlFlow.h"
+#include "heddle/Target/WarpTiling.h"
 #include "heddle/Transforms/Passes.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -290,7 +291,7 @@ private:
     for (Operation *op : group.accesses) {
       TypeSwitch<Operation *>(op)
           .Case<tile::LoadOp, tile::StoreOp, tile::AccumulateOp>([&](auto op) {
-            WindowFacts facts(op.getView(), op.getOffsets(), op.getDims());
+            WindowFacts facts(op);
             if (!inner && facts.innerDim && shape[*facts.innerDim] > 1)
               inner = facts.innerDim;
             if (inner && inner == facts.innerDim &&

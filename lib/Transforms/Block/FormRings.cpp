@@ -204,7 +204,7 @@ private:
     if (StringRef obstacle = findObstacle(load); !obstacle.empty())
       return explain(load, "it is not pipelined, as " + obstacle);
     replaced.insert(load);
-    WindowFacts facts(load.getView(), load.getOffsets(), load.getDims());
+    WindowFacts facts(load);
     decoders.erase(decoders.begin());
     Hold &hold = holds[dot];
     hold.copies.push_back(

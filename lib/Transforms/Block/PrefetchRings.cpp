@@ -117,7 +117,7 @@ private:
     if (copy.getEngine())
       explain(copy, "it goes through registers, as there is only one stage");
     block::BufferType buffer = copy.getBufferType();
-    WindowFacts facts(copy.getView(), copy.getOffsets(), copy.getDims());
+    WindowFacts facts(copy);
     unsigned inner = facts.innerDim.value_or(buffer.getInnerDim());
     auto vector = static_cast<unsigned>(
         facts.startsAligned && facts.endsAligned
@@ -168,7 +168,7 @@ private:
       block::CopyInOp copy = fill.copy;
       Value view = lookup(copy.getView());
       // Narrowing the outer dimension cuts no vector.
-      WindowFacts facts(copy.getView(), copy.getOffsets(), copy.getDims());
+      WindowFacts facts(copy);
       if (!matchPattern(cursor.exists, m_One()))
         view = tile::NarrowOp::create(
             b, view.getType(), view,

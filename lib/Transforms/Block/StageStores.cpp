@@ -43,7 +43,7 @@ public:
   template <typename Op>
   void stage(Op op) {
     Type type = op.getValue().getType();
-    WindowFacts facts(op.getView(), op.getOffsets(), op.getDims());
+    WindowFacts facts(op);
     if (op.getDims().size() != 2 || op.getMask() || !facts.innerDim)
       return;
     Store store{op,           op.getValue(),  op.getView(), op.getOffsets(),

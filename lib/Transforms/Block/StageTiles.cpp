@@ -5,6 +5,7 @@
 #include "heddle/Analysis/Views.h"
 #include "heddle/Support/Emitter.h"
 #include "heddle/Support/Kernel.h"
+#include "heddle/Target/WarpTiling.h"
 #include "heddle/Transforms/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -215,7 +216,7 @@ private:
   /// A better layout for a wasteful access, if it is worth a detour.
   template <typename Op>
   std::optional<Layout> findCoalesced(Op op, Type type) {
-    WindowFacts facts(op.getView(), op.getOffsets(), op.getDims());
+    WindowFacts facts(op);
     int64_t bytes = int64_t{tile::getElementBytes(type)}
                     << layout::Space::around(tile::getShape(type)).totalBits();
     if (!facts.innerDim || op.getMask() || bytes < kMinDetourBytes ||

@@ -12,6 +12,7 @@
 
 #include "HostSteps.h"
 #include "Sequence.h"
+#include "Starts.h"
 #include "Traffic.h"
 
 #include "heddle/Analysis/Memories.h"
@@ -45,7 +46,7 @@ static bool continuesWay(Operation *op) {
 }
 
 static int64_t getWidth(Value tensor) {
-  return plan::getElementBytes(graph::getType(tensor).getElementType());
+  return tile::getElementBytes(graph::getElement(tensor));
 }
 
 namespace {
@@ -168,25 +169,6 @@ DenseSet<Operation *> markHostSteps(func::FuncOp function) {
   return Marker(function).run();
 }
 
-/// Replaces transfers on one route by one, which stands where `first` does.
-static void join(ArrayRef<TransferOp> transfers, TransferOp first) {
-  SmallVector<Value> inputs, outputs;
-  for (TransferOp transfer : transfers) {
-    llvm::append_range(inputs, transfer.getInputs());
-    llvm::append_range(outputs, transfer.getDone()->getResults());
-  }
-  OpBuilder builder(first);
-  StartOpInterface start =
-      startLike(builder, transfers.front(), inputs, ValueRange(inputs));
-  auto done = DoneOp::create(builder, start.getLoc(), start->getResult(0));
-  for (auto [old, output] : llvm::zip(outputs, done.getResults()))
-    old.replaceAllUsesWith(output);
-  for (TransferOp transfer : transfers) {
-    transfer.getDone()->erase();
-    transfer.erase();
-  }
-}
-
 void joinDownloads(func::FuncOp function) {
   /// A download of each kind that a tensor on the host is made of.
   struct Sources {
@@ -194,7 +176,7 @@ void joinDownloads(func::FuncOp function) {
   };
   DenseMap<Value, Sources> sources;
   DenseSet<Operation *> taken;
-  llvm::MapVector<TransferOp, SmallVector<TransferOp>> companions;
+  llvm::MapVector<TransferOp, SmallVector<StartOpInterface>> companions;
   for (Operation &op : function.front()) {
     Sources own;
     if (auto done = dyn_cast<DoneOp>(op)) {
@@ -222,19 +204,19 @@ void joinDownloads(func::FuncOp function) {
     sources[op.getResult(0)] = own;
   }
   // Asking for the order of ops is quick only while it does not change.
-  SmallVector<TransferOp> firsts;
+  SmallVector<Operation *> firsts;
   for (auto &[computed, transfers] : companions) {
     transfers.insert(transfers.begin(), computed);
     firsts.push_back(
-        *llvm::min_element(transfers, [](TransferOp lhs, TransferOp rhs) {
+        *llvm::min_element(transfers, [](Operation *lhs, Operation *rhs) {
           return lhs->isBeforeInBlock(rhs);
         }));
   }
   for (auto [transfers, first] :
        llvm::zip(llvm::make_second_range(companions), firsts))
-    join(transfers, first);
+    mergeStarts(transfers, first, first);
   // This brings the views of a parameter up to its new transfer.
-  Sequence(function.front(), [](Operation *) { return false; }).commit();
+  hoistOperands(function.front());
 }
 
 } // namespace heddle::coll

@@ -50,6 +50,12 @@ bool Formula::isFull(const Term &term) const {
          });
 }
 
+size_t Formula::countArgumentBytes() const {
+  // A view is an address, and an extent and a stride for each loop.
+  return llvm::count_if(terms, std::mem_fn(&Term::buffer)) *
+         (8 + 16 * loops.size());
+}
+
 const Term *Formula::findLargestLoad(Typical typical) const {
   const Term *largest = nullptr;
   double most = 0;

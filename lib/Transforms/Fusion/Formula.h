@@ -169,6 +169,8 @@ struct Formula {
   bool isFlat() const;
   /// Whether `term` is a load that changes along every loop on which any does.
   bool isFull(const Term &term) const;
+  /// About the bytes that its views add to a kernel's arguments.
+  size_t countArgumentBytes() const;
   /// The load that moves along the most elements, if there is one.
   const Term *findLargestLoad(Typical typical) const;
   /// For each term: the reductions on the longest way to it; whether it changes

@@ -10,11 +10,6 @@ static Type getTile(ArrayRef<int64_t> shape, Type element) {
   return shape.empty() ? element : RankedTensorType::get(shape, element);
 }
 
-Type fusion::getStored(Type element) {
-  return element.isInteger(1) ? IntegerType::get(element.getContext(), 8)
-                              : element;
-}
-
 KernelWriter::KernelWriter(func::FuncOp kernel)
     : Emitter(kernel.getLoc(), kernel.getContext()), kernel(kernel) {
   setInsertionPointToStart(&kernel.front());
@@ -47,8 +42,9 @@ Value KernelWriter::getKnownSize(const Size &size) {
 
 Value KernelWriter::getView(Buffer *buffer, const Window &window,
                             bool isWritten) {
-  auto type = tile::ViewType::get(getContext(), window.shape.size(),
-                                  getStored(buffer->type.getElementType()));
+  auto type =
+      tile::ViewType::get(getContext(), window.shape.size(),
+                          tile::getStoredType(buffer->type.getElementType()));
   unsigned index = addParameter({0, buffer->getHost(), window}, type);
   if (isWritten && !llvm::is_contained(writes, index))
     writes.push_back(index);
@@ -250,7 +246,7 @@ Value KernelWriter::compute(Frame &frame, const Term &term, Values operands) {
   }
   case Term::Load: {
     Place place = locate(frame, term);
-    Type element = getStored(term.element);
+    Type element = tile::getStoredType(term.element);
     Value loaded = tile::LoadOp::create(
         *this, getTile(place.shape, element),
         getView(term.buffer, place.window, /*writes=*/false), place.offsets,
@@ -262,7 +258,7 @@ Value KernelWriter::compute(Frame &frame, const Term &term, Values operands) {
   }
   case Term::Gather: {
     operands = level(operands);
-    Type element = getStored(term.element);
+    Type element = tile::getStoredType(term.element);
     Type type = operands.empty()
                     ? element
                     : tile::withElement(operands[0].getType(), element);

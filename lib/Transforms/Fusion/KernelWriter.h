@@ -8,9 +8,6 @@
 
 namespace heddle::fusion {
 
-/// Booleans are bytes in memory.
-mlir::Type getStored(mlir::Type element);
-
 /// A tile's place in the loops of a nest, and the terms that are known there.
 struct Frame {
   explicit Frame(const Formula &nest)

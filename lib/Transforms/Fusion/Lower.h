@@ -7,9 +7,7 @@
 
 namespace heddle::fusion {
 
-inline mlir::Type getElement(mlir::Value tensor) {
-  return graph::getType(tensor).getElementType();
-}
+using graph::getElement;
 
 inline bool isEmpty(mlir::Value tensor) {
   return llvm::is_contained(graph::getShape(tensor), 0);

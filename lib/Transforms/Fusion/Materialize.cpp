@@ -7,10 +7,6 @@ using namespace mlir;
 using namespace heddle;
 using namespace heddle::fusion;
 
-static unsigned getBytes(Type element) {
-  return llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
-}
-
 static unsigned getCost(Operation *op) {
   if (isa<arith::ConstantOp, arith::BitcastOp>(op) ||
       op->hasTrait<OpTrait::IsTerminator>())
@@ -35,11 +31,11 @@ Weight::Weight(const Formula &formula) {
       cost += term.kind == Term::Gather ? 16 : term.kind != Term::Load;
     if (term.kind != Term::Gather && !formula.isFull(term))
       continue;
-    bytes += getBytes(term.element);
+    bytes += tile::getElementBytes(term.element);
     if (Group *writer = term.buffer->writer;
         writer && term.kind == Term::Load && !term.isLate &&
         (isa<graph::ContractOp>(writer->op) || writer->kind == Group::Call))
-      resultBytes = std::max(resultBytes, getBytes(term.element));
+      resultBytes = std::max(resultBytes, tile::getElementBytes(term.element));
   }
 }
 
@@ -47,7 +43,7 @@ DenseMap<Value, Demand> fusion::findDemands(func::FuncOp function,
                                             Typical typical) {
   DenseMap<Value, Demand> demands;
   auto count = [&](Value tensor) {
-    return typical(graph::getType(tensor).getNumElements());
+    return graph::countElements(tensor, typical.symbols);
   };
   for (Operation &op : llvm::reverse(function.front())) {
     if (isa<graph::ViewOp, graph::ReshapeOp, graph::PadOp, graph::AfterOp>(
@@ -70,7 +66,7 @@ DenseMap<Value, Demand> fusion::findDemands(func::FuncOp function,
 std::optional<StringRef> fusion::findReasonToStore(const Formula &formula,
                                                    Demand demand) {
   Weight weight(formula);
-  unsigned own = getBytes(formula.terms.back().element);
+  unsigned own = tile::getElementBytes(formula.terms.back().element);
   if (weight.resultBytes > own)
     return "it is narrower than what it is made of";
   if (demand.isRepeated && !weight.isCheap())
@@ -96,11 +92,8 @@ bool fusion::suitsPrologue(const Formula &formula, double repeats,
 }
 
 bool fusion::isOversized(const Formula &formula) {
-  size_t views = llvm::count_if(formula.terms,
-                                [](const Term &term) { return term.buffer; });
   return formula.terms.size() > 96 || formula.loops.size() > graph::kMaxRank ||
-         views * (8 + 16 * formula.loops.size()) > 1024 ||
-         Weight(formula).cost > 600;
+         formula.countArgumentBytes() > 1024 || Weight(formula).cost > 600;
 }
 
 Sizes fusion::chooseStrides(const Formula &formula, ArrayRef<Size> shape,

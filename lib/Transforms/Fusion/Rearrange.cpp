@@ -73,13 +73,10 @@ bool Formula::reshape(ArrayRef<Size> to) {
   coalesce();
   // One loop takes any shape, even where the two counts only happen to be
   // equal.
-  if (loops.empty() || (loops.size() == 1 && !isBounded(0))) {
-    Size flat;
-    for (auto [dim, stride] : llvm::enumerate(graph::getRowMajorStrides(to)))
-      flat = flat + Size::coordinate(dim) * stride;
+  if (loops.empty() || (loops.size() == 1 && !isBounded(0)))
     // No dimension may pass for a copy of the source's.
-    return view({Size(-1)}, {flat}, to);
-  }
+    return view({Size(-1)}, {graph::getFlatIndex(to)}, to);
+
   size_t left = loops.size();
   for (unsigned dim : llvm::reverse(llvm::seq(to.size())))
     for (Size needed = to[dim];

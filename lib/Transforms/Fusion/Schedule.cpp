@@ -113,8 +113,6 @@ static bool hidesUnwritten(const Formula &nest) {
 static std::optional<StringRef> findFault(Formula &nest, Group::Kind kind,
                                           unsigned rank, const Gpu *gpu,
                                           Typical typical) {
-  size_t views =
-      llvm::count_if(nest.terms, [](const Term &term) { return term.buffer; });
   if (kind == Group::Call) {
     for (Loop &loop : nest.loops)
       loop.dim = loop.axis;
@@ -129,7 +127,7 @@ static std::optional<StringRef> findFault(Formula &nest, Group::Kind kind,
     normalize(nest, typical);
   }
   if (nest.terms.size() > kMaxTerms || nest.loops.size() > graph::kMaxRank ||
-      views * (8 + 16 * nest.loops.size()) > kMaxArgumentBytes)
+      nest.countArgumentBytes() > kMaxArgumentBytes)
     return "the kernel would grow too large";
   if (kind == Group::Contraction && !isOnePass(nest))
     return "it repeats the product's elements";

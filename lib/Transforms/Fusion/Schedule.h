@@ -1,4 +1,4 @@
-//===- Schedule.h - Groups of loops, in launch order -----------*- C++ -*-===//
+//===- Schedule.h - Groups of loops, in launch order ------------*- C++ -*-===//
 
 #ifndef HEDDLE_TRANSFORMS_FUSION_SCHEDULE_H
 #define HEDDLE_TRANSFORMS_FUSION_SCHEDULE_H

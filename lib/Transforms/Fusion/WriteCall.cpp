@@ -6,17 +6,8 @@ using namespace mlir;
 using namespace heddle;
 using namespace heddle::fusion;
 
-/// The ops that use `view` or a narrowing of it, each after its view's.
-static SmallVector<Operation *> findUsers(Value view) {
-  SmallVector<Operation *> users(view.getUsers());
-  for (size_t next = 0; next < users.size(); ++next)
-    if (isa<tile::NarrowOp>(users[next]))
-      llvm::append_range(users, users[next]->getUsers());
-  return users;
-}
-
 ViewUse::ViewUse(Value view) {
-  for (Operation *user : findUsers(view)) {
+  for (Operation *user : tile::findViewUsers(view)) {
     if (isa<tile::DimOp, tile::NarrowOp>(user))
       continue;
     isOnlyLoaded &= isa<tile::LoadOp>(user);
@@ -102,7 +93,8 @@ void fusion::writeCall(KernelWriter &w, Group &group, func::FuncOp kernel) {
           kernel.setArgAttr(argument.getArgNumber(), tile::kNameAttr, name);
       continue;
     }
-    for (auto users = findUsers(old); Operation *user : llvm::reverse(users)) {
+    for (auto users = tile::findViewUsers(old);
+         Operation *user : llvm::reverse(users)) {
       w.setLoc(user->getLoc());
       w.setInsertionPoint(user);
       if (auto dim = dyn_cast<tile::DimOp>(user))

@@ -139,8 +139,7 @@ private:
   }
 
   Value combine(tile::Combiner kind, Value lhs, Value rhs) {
-    Type element = getElementTypeOrSelf(lhs);
-    if (!element.isF16() && !element.isBF16())
+    if (!tile::isHalf(getElementTypeOrSelf(lhs)))
       return w.combine(kind, lhs, rhs);
     Value wide = w.combine(kind, w.widen(lhs, w.getF32Type(), false),
                            w.widen(rhs, w.getF32Type(), false));

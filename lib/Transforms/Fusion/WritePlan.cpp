@@ -110,8 +110,8 @@ private:
     SmallVector<Value> sources, targets;
     for (const Formula &span : group.nests) {
       const Term &term = span.terms[0];
-      auto type =
-          tile::ViewType::get(builder.getContext(), 1, getStored(term.element));
+      auto type = tile::ViewType::get(builder.getContext(), 1,
+                                      tile::getStoredType(term.element));
       (term.reads() ? sources : targets)
           .push_back(getWindow(type, term.buffer, span.getWindow(term)));
     }

@@ -38,16 +38,6 @@ std::optional<int64_t> evaluateExactly(const Size &size,
   return sum;
 }
 
-bool isNeverNegative(const Size &size) {
-  return llvm::all_of(size.getTerms(), [](const Size::Term &term) {
-    return term.coefficient > 0 &&
-           llvm::all_of(term.atoms, [](const Size::Atom &atom) {
-             return atom.kind == Size::Atom::Clamp ||
-                    llvm::all_of(atom.operands, isNeverNegative);
-           });
-  });
-}
-
 bool isInside(const Size &index, ArrayRef<Size> shape, const Size &extent,
               ArrayRef<int64_t> symbols) {
   if (llvm::any_of(shape,
@@ -75,14 +65,14 @@ bool isAlwaysInside(const Size &index, ArrayRef<Size> shape,
   Size lowest = index.getIntercept(), highest = lowest;
   for (auto [dim, count] : llvm::enumerate(shape)) {
     Size slope = index.getSlope(dim);
-    if (isNeverNegative(slope))
+    if (slope.isNonNegative())
       highest = highest + slope * (count - 1);
-    else if (isNeverNegative(0 - slope))
+    else if ((0 - slope).isNonNegative())
       lowest = lowest + slope * (count - 1);
     else
       return false;
   }
-  return isNeverNegative(lowest) && isNeverNegative(extent - 1 - highest);
+  return lowest.isNonNegative() && (extent - 1 - highest).isNonNegative();
 }
 
 } // namespace heddle::graph

@@ -16,9 +16,6 @@ constexpr int64_t kMaxMagnitude = int64_t{1} << 56;
 std::optional<int64_t> evaluateExactly(const Size &size,
                                        llvm::ArrayRef<int64_t> symbols);
 
-/// Whether `size` is provably not negative, whatever the symbols are.
-bool isNeverNegative(const Size &size);
-
 /// Whether the linear `index` lies in [0, `extent`) at each coordinate of
 /// `shape`: for these values of the symbols, or provably for all.
 bool isInside(const Size &index, llvm::ArrayRef<Size> shape, const Size &extent,

@@ -152,10 +152,7 @@ void Cotangents::pullBackSet(ScatterOp op, Value g) {
     return;
   if (isOneToOne(op))
     return add(values, b.gather(g, shape, indices));
-  Size position = 1;
-  for (auto [dim, stride] : llvm::enumerate(getRowMajorStrides(shape)))
-    position = position + stride * Size::coordinate(dim);
-  Value own = b.index(shape, position), claim = own;
+  Value own = b.index(shape, getFlatIndex(shape) + 1), claim = own;
   if (!op.getOrdered())
     claim = b.map("claim",
                   {findChosen(b, values, b.gather(op, shape, indices)), own},

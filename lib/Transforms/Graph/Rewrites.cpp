@@ -105,8 +105,8 @@ static Value rewrite(TensorBuilder &b, ReshapeOp reshape) {
 static bool fits(ArrayRef<Size> inner, ArrayRef<Size> low,
                  ArrayRef<Size> outer) {
   return llvm::all_of(llvm::seq(low.size()), [&](size_t dim) {
-    return isNeverNegative(low[dim]) &&
-           isNeverNegative(outer[dim] - inner[dim] - low[dim]);
+    return low[dim].isNonNegative() &&
+           (outer[dim] - inner[dim] - low[dim]).isNonNegative();
   });
 }
 

@@ -7,9 +7,8 @@ using namespace mlir;
 namespace heddle::graph {
 
 Type getWorkingType(Type element) {
-  return element.isF16() || element.isBF16()
-             ? Float32Type::get(element.getContext())
-             : element;
+  return tile::isHalf(element) ? Float32Type::get(element.getContext())
+                               : element;
 }
 
 Expr convert(Expr x, Type type) {

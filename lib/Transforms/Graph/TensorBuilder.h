@@ -11,10 +11,6 @@ namespace heddle::graph {
 
 using expansion::Expr;
 
-inline mlir::Type getElement(mlir::Value tensor) {
-  return getType(tensor).getElementType();
-}
-
 /// The type in which arithmetic on `element` is done.
 mlir::Type getWorkingType(mlir::Type element);
 

@@ -93,7 +93,6 @@ private:
   LogicalResult verifyView(ViewOp view);
   LogicalResult verifyReshape(ReshapeOp reshape);
   LogicalResult verifyCall(CallOp call);
-  int64_t countElements(Value tensor);
 
   func::FuncOp function;
   ArrayRef<int64_t> typical;
@@ -145,10 +144,6 @@ LogicalResult Verifier::verifyType(Location loc, Type type) {
   return success();
 }
 
-int64_t Verifier::countElements(Value tensor) {
-  return getType(tensor).getNumElements().evaluate(typical);
-}
-
 LogicalResult Verifier::verifyArguments() {
   Location loc = function.getLoc();
   llvm::BitVector bound(typical.size());
@@ -160,18 +155,14 @@ LogicalResult Verifier::verifyArguments() {
     Sizes sizes = getArgumentStrides(function, index);
     llvm::append_range(sizes, cast<TensorType>(type).getShape());
     if (auto symbol =
-            function.getArgAttrOfType<IntegerAttr>(index, kSymbolAttr)) {
-      if (symbol.getValue().uge(typical.size()))
-        return emitError(loc) << kSymbolsAttr << " has no typical value for "
-                              << "the symbol of argument " << index;
-      bound.set(symbol.getValue().getZExtValue());
-    }
+            function.getArgAttrOfType<IntegerAttr>(index, kSymbolAttr);
+        symbol && symbol.getValue().uge(typical.size()))
+      return emitError(loc) << kSymbolsAttr << " has no typical value for "
+                            << "the symbol of argument " << index;
     if (failed(verifyMagnitudes(loc, sizes)))
       return failure();
-    for (const Size &size : sizes)
-      if (unsigned count = size.count(Size::Atom::Symbol);
-          count && size == Size::symbol(count - 1))
-        bound.set(count - 1);
+    for (unsigned symbol : getBoundSymbols(function.getArgument(index)))
+      bound.set(symbol);
   }
   if (auto conditions = function->getAttrOfType<SizesAttr>(kConditionsAttr);
       conditions && failed(verifySymbols(loc, conditions.getValues())))
@@ -232,8 +223,8 @@ LogicalResult Verifier::verifyView(ViewOp view) {
 }
 
 LogicalResult Verifier::verifyReshape(ReshapeOp reshape) {
-  int64_t from = countElements(reshape.getSource()),
-          to = countElements(reshape);
+  int64_t from = countElements(reshape.getSource(), typical),
+          to = countElements(reshape, typical);
   if (from != to)
     return reshape.emitOpError() << "turns " << from << " elements into " << to
                                  << " at the typical values";

@@ -24,7 +24,7 @@ namespace {
 /// The difference of the exponent biases of f32 and f16, in an f32's place.
 constexpr int kRebias = (127 - 15) << 23;
 
-bool isHalf(Type type) { return isa<Float16Type, BFloat16Type>(type); }
+using tile::isHalf;
 
 /// Rounds an integer to odd, so that 11 to 24 significant bits remain: few
 /// enough for an f32, and enough to decide how a bf16 rounds.

@@ -20,11 +20,6 @@ int Expr::getExponentBias() const {
   return APFloat::semanticsMaxExponent(type.getFloatSemantics());
 }
 
-Type Expr::withElement(Type element) const {
-  auto shaped = dyn_cast<ShapedType>(value.getType());
-  return shaped ? shaped.clone(element) : element;
-}
-
 Type Expr::getFloatType(unsigned width) const {
   assert((width == 32 || width == 64) && "arithmetic is in f32 or f64");
   return width == 32 ? builder->getF32Type() : builder->getF64Type();

@@ -1,7 +1,9 @@
-//===- Expr.h - Arithmetic on IR values, written as formulas --------------===//
+//===- Expr.h - Arithmetic on IR values, as formulas ------------*- C++ -*-===//
 
 #ifndef HEDDLE_TRANSFORMS_MATH_EXPR_H
 #define HEDDLE_TRANSFORMS_MATH_EXPR_H
+
+#include "Tile/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -45,7 +47,7 @@ public:
   /// Applies a cast op, keeping the shape.
   template <typename Op>
   Expr convert(mlir::Type element) const {
-    return build<Op>(withElement(element), value);
+    return build<Op>(tile::withElement(value.getType(), element), value);
   }
 
   /// Converts a float, or a signed integer.
@@ -57,7 +59,6 @@ public:
   Expr fromBits() const;
 
 private:
-  mlir::Type withElement(mlir::Type element) const;
   mlir::Type getFloatType(unsigned width) const;
 
   mlir::ImplicitLocOpBuilder *builder;

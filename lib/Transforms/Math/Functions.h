@@ -1,4 +1,4 @@
-//===- Functions.h - Math functions over basic arithmetic -----------------===//
+//===- Functions.h - Math functions over basic arithmetic -------*- C++ -*-===//
 //
 // Each takes f32 or f64 and has no branch: all cases are computed, and one is
 // selected. So a case meets inputs that it was not made for, and must give junk

@@ -273,16 +273,13 @@ private:
     bool mayCollide = !getFacts(view.carriers).getDistinct();
     auto storeEach = [&] {
       scatter(getIndices(op, type), op.getValue(), op.getMask(), mayCollide);
-      return Values();
     };
     SmallVector<int64_t> grown(tile::getShape(type));
     grown.push_back(Packing::kPackGrowth);
     std::optional<unsigned> axis = findWholeAxis(op, type);
     if (!axis || op.getMask() || (mayCollide && packing.planes.size() != 1) ||
-        !tile::hasTileShape(RankedTensorType::get(grown, b.getI8Type()))) {
-      storeEach();
-      return;
-    }
+        !tile::hasTileShape(RankedTensorType::get(grown, b.getI8Type())))
+      return storeEach();
     Values offsets(op.getOffsets());
     Value start = offsets[dim];
     Value isWhole = isMultipleOf(start, packing.unitCodes)
@@ -293,14 +290,13 @@ private:
       isWhole = b.bitAnd(isWhole, b.sge(start, view.lowers[dim]));
       isWhole = b.bitAnd(isWhole, b.sge(room, tile::getShape(type)[*axis]));
     }
-    b.choose(
+    b.when(
         isWhole,
         [&] {
           offsets[dim] = packing.findUnit(b, start);
           tile::StoreOp::create(b, view.carriers, offsets,
                                 packing.pack(b, op.getValue(), *axis), Value(),
                                 op.getDims());
-          return Values();
         },
         storeEach);
   }

@@ -96,7 +96,7 @@ private:
     for (unsigned tries = 0; tries < kMaxTries && next != pools.end();
          ++tries) {
       auto &[size, pool] = (next++)->second;
-      if (isNonNegative(size - bytes))
+      if ((size - bytes).isNonNegative())
         if (Value lender = pool.lend(lifetime))
           return lender;
     }

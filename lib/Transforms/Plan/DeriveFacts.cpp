@@ -50,7 +50,7 @@ static bool isOneToOne(plan::WindowOp window, ArrayRef<int64_t> typical) {
     // Several may qualify, and the typical values tell the smallest.
     auto *next = dims.end();
     for (auto &dim : dims)
-      if (isNonNegative(dim.first - reach - 1) &&
+      if ((dim.first - reach - 1).isNonNegative() &&
           (next == dims.end() ||
            dim.first.evaluate(typical) < next->first.evaluate(typical)))
         next = &dim;
@@ -81,7 +81,7 @@ static bool isAligned(plan::WindowOp window, int unitDim, func::FuncOp plan) {
       plan.getArgAttr(argument.getArgNumber(), graph::kUnalignedAttr))
     return false;
   auto inVector = [](auto type) {
-    return 16 / plan::getElementBytes(type.getElementType());
+    return 16 / tile::getElementBytes(type.getElementType());
   };
   return window.getOffset()[0].isMultipleOf(
              inVector(window.getBuffer().getType())) &&
@@ -97,7 +97,7 @@ namespace {
 struct Extremes {
   Extremes(plan::WindowOp window, ArrayRef<Interval> symbols) {
     auto bytes = static_cast<double>(
-        plan::getElementBytes(window.getType().getElementType()));
+        tile::getElementBytes(window.getType().getElementType()));
     span = bytes;
     for (unsigned dim : getLongDims(window)) {
       double extent =
@@ -141,7 +141,7 @@ static tile::FactsAttr deriveFacts(plan::LaunchOp launch, unsigned operand,
   bool aligned = isAligned(window, unitDim, plan);
   bool whole =
       unitDim >= 0 && window.getShape()[unitDim].isMultipleOf(
-                          16 / plan::getElementBytes(view.getElementType()));
+                          16 / tile::getElementBytes(view.getElementType()));
   Extremes extremes(window, getAllRanks(plan));
   bool mappable = gpu && gpu->hasCopyEngine && aligned && unitDim >= 0 &&
                   view.getRank() <= 5 && extremes.isMappable();

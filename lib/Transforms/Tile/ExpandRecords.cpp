@@ -19,10 +19,6 @@ constexpr int64_t kAssertEntryWord = 2;
 constexpr int64_t kFirstPrintWord = 64;
 constexpr int64_t kEntryHeaderWords = 4;
 
-static int64_t countWords(Value value) {
-  return ShapedType::getNumElements(tile::getShape(value.getType()));
-}
-
 namespace {
 class LogWriter {
 public:
@@ -32,7 +28,7 @@ public:
     Emitter b(print);
     int64_t words = kEntryHeaderWords;
     for (Value value : print.getValues())
-      words += countWords(value);
+      words += tile::countElements(value.getType());
     Value cursor = update(b, tile::AtomicKind::Add, kCursorWord, words);
     writeEntry(b, b.add(cursor, kFirstPrintWord), print);
     print.erase();
@@ -79,7 +75,7 @@ private:
     llvm::append_range(values, op.getValues());
     for (Value value : values) {
       write(b, start, value);
-      start = b.add(start, countWords(value));
+      start = b.add(start, tile::countElements(value.getType()));
     }
     records.push_back(b.getDictionaryAttr(
         {{"site", LocationAttr(op.getLoc())},

@@ -35,23 +35,17 @@ static bool isInFormat(Operation *op) {
 }
 
 static bool isTileOrScalar(Type type) {
-  if (auto tensor = dyn_cast<RankedTensorType>(type)) {
-    if (!tile::hasTileShape(tensor) || tensor.getEncoding())
-      return false;
-    type = tensor.getElementType();
-  }
-  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type) ||
-         llvm::any_of(
-             ArrayRef<unsigned>{1, 8, 16, 32, 64},
-             [&](unsigned width) { return type.isSignlessInteger(width); });
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor ? tile::hasTileShape(tensor) && !tensor.getEncoding() &&
+                      tile::isScalar(tensor.getElementType())
+                : tile::isScalar(type);
 }
 
 static bool computesInHalves(Operation *op) {
   if (!op->hasTrait<OpTrait::Elementwise>() ||
       isa<arith::SelectOp, arith::BitcastOp, arith::ExtFOp>(op))
     return false;
-  Type element = getElementTypeOrSelf(op->getOperand(0));
-  return element.isF16() || element.isBF16();
+  return tile::isHalf(getElementTypeOrSelf(op->getOperand(0)));
 }
 
 /// Attributes of other dialects would reach LLVM unchecked.

@@ -66,7 +66,7 @@ TEST_F(SizeTest, EvaluatesAsItsExpression) {
       ASSERT_EQ(size.evaluate(getSymbols(point)), value) << size.str();
       ASSERT_EQ(evaluateExactly(size, getSymbols(point)), value) << size.str();
       ASSERT_EQ(size.getConstant().value_or(value), value) << size.str();
-      ASSERT_FALSE(isNeverNegative(size) && value < 0) << size.str();
+      ASSERT_FALSE(size.isNonNegative() && value < 0) << size.str();
       ASSERT_FALSE(size.isMultipleOf(2) && value % 2) << size.str();
     }
   }

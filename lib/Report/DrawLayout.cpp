@@ -1,4 +1,4 @@
-//===- Picture.cpp - Layouts, listed and drawn ----------------------------===//
+//===- DrawLayout.cpp - A layout as a picture -----------------------------===//
 
 #include "Banks.h"
 #include "Words.h"
@@ -6,10 +6,7 @@
 #include "Block/Block.h"
 
 #include "mlir/AsmParser/AsmParser.h"
-#include "llvm/ADT/SetVector.h"
-#include "llvm/Support/JSON.h"
-
-#include <map>
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -17,43 +14,6 @@ using namespace heddle::report;
 using layout::BitMatrix;
 using layout::Layout;
 using llvm::formatv;
-
-std::string report::listLayouts(ModuleOp module,
-                                const llvm::SourceMgr &sources) {
-  // A layout is listed at each line that moves data into or out of it.
-  std::map<Place, llvm::SetVector<Type>> found;
-  module.walk([&](Operation *op) {
-    if (auto copy = dyn_cast<block::CopyInOp>(op))
-      found[getPlace(op->getLoc())].insert(copy.getBufferType());
-    if (auto put = dyn_cast<block::PutOp>(op))
-      found[getPlace(op->getLoc())].insert(
-          put.getRing().getType().getBuffers()[put.getIndex()]);
-    if (!isa<tile::LoadOp, tile::StoreOp, tile::GatherOp, tile::ScatterOp,
-             tile::AtomicOp, layout::ConvertOp, block::WriteOp, block::ReadOp,
-             block::TakeOp, block::DotOp, block::WarpReduceOp>(op))
-      return;
-    Type type =
-        op->getNumResults() ? op->getResult(0).getType() : getMovedType(op);
-    if (layout::hasLayout(type) || isa<block::BufferType>(type))
-      found[getPlace(op->getLoc())].insert(type);
-  });
-  SourceLines lines(sources);
-  llvm::json::Array list;
-  for (const auto &[place, types] : found) {
-    for (Type type : types) {
-      std::string text;
-      llvm::raw_string_ostream(text) << type;
-      list.push_back(llvm::json::Object{
-          {"file", toPrintable(place.first, place.first.size())},
-          {"line", place.second},
-          {"source", lines.get(place)},
-          {"tile", describeTile(block::getTileType(type))},
-          {"shared", isa<block::BufferType>(type)},
-          {"text", text}});
-    }
-  }
-  return formatv("{0:2}\n", llvm::json::Value(std::move(list)));
-}
 
 /// A grid has at most 2^10 cells, so a picture is small whatever its layout.
 constexpr unsigned kMaxCellBits = 10, kMaxThreadBits = 16, kMaxCaptionLines = 4;

@@ -1,0 +1,1 @@
+target_sources(HeddleCompiler PRIVATE Compiler.cpp)

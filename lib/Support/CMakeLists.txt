@@ -1,0 +1,4 @@
+target_sources(HeddleCompiler PRIVATE
+  ControlFlow.cpp
+  Emitter.cpp
+  Kernel.cpp)

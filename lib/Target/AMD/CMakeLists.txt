@@ -1,0 +1,3 @@
+target_sources(HeddleCompiler PRIVATE
+  BlockToCdna.cpp
+  SimtToRocdl.cpp)
