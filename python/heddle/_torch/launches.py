@@ -18,8 +18,8 @@ from .._errors import CompileError, LaunchError, with_article
 from .._frameworks import leaves
 from .._frontend import Argument, ConstArg, ListArg, PackedArg, ScalarArg, TensorArg, TupleArg
 from .._frontend.operations.casts import unboxed
-from .._graph.calls import bind
 from .._graph.ir.bodies import is_current, trace_kernel
+from .._graph.ir.calls import bind
 from .._graph.tracing.packed import Packing, TracedPacked
 from .._launch.dispatch import call_by_name
 from .._launch.kernel import Kernel

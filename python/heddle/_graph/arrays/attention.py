@@ -17,8 +17,8 @@ from ...ops._attention.launches import Inputs, Options, Outputs
 from ...ops._chips import chip_of
 from ...ops._tiles import wide
 from .. import arrays
-from ..calls import bind_fields, emit
 from ..ir.builder import Builder
+from ..ir.calls import bind_fields, emit
 from ..ir.nodes import Node
 from ..ir.sizes import Extent, Shape, coordinates, exact_div
 

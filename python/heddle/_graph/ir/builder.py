@@ -114,7 +114,7 @@ class Builder(Placing):
         A node, `Packed` or `Aliased` is a tensor. A number, `Size` or weak node of rank 0 is a
         scalar. `grid` has one to three extents.
         """
-        from ..calls import bind_fields, emit
+        from .calls import bind_fields, emit
 
         return tuple(emit(self, kernel, grid, bind_fields(kernel, args, kwargs)).values())
 

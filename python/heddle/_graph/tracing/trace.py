@@ -14,12 +14,11 @@ from ..._frontend.operations.casts import as_dtype, unboxed
 from ..._frontend.operations.ir import describe
 from ..._launch.compiled import TensorSpec
 from ..._tracing import Symbolic, tracing
-from .. import launches
 from ..ir.builder import Builder
 from ..ir.nodes import Node
 from ..ir.sizes import Extent, Shape, Size, row_major, symbol
 from ..signatures import Geometry, geometry_of
-from . import functions, gradients, tensor
+from . import functions, gradients, launches, tensor
 from .locations import leaked, located
 from .packed import Packing, TracedPacked
 from .scalars import Argument, Decision, Number, Scalar, from_extent

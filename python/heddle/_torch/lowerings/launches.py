@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..._graph.calls import bind_fields, emit
+from ..._graph.ir.calls import bind_fields, emit
 from ..._graph.ir.nodes import Aliased, Node, Packed
 from ..._graph.ir.sizes import Extent
 from ..._graph.signatures import geometry_of

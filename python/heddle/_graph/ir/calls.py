@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .. import _dtypes
-from .._errors import CompileError, with_article
-from .._frontend import Argument, ConstArg, ScalarArg, TensorArg, TupleArg
-from .._frontend.operations.casts import unboxed
-from .._launch.kernel import Kernel
-from .._launch.tuples import flatten
-from .ir.bodies import trace_kernel
-from .ir.builder import Builder
-from .ir.nodes import Aliased, Node, Packed
-from .ir.sizes import Size
+from ... import _dtypes
+from ..._errors import CompileError, with_article
+from ..._frontend import Argument, ConstArg, ScalarArg, TensorArg, TupleArg
+from ..._frontend.operations.casts import unboxed
+from ..._launch.kernel import Kernel
+from ..._launch.tuples import flatten
+from .bodies import trace_kernel
+from .builder import Builder
+from .nodes import Aliased, Node, Packed
+from .sizes import Size
 
 _KINDS = {"bool": bool, "int": int, "float": float}
 

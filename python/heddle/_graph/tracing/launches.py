@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.array import _Layout, numpy_view
-from .._errors import CompileError
-from .._frontend import ConstArg
-from .._launch.dispatch import call_by_name
-from .._launch.kernel import Kernel
-from .._launch.tuples import flatten
-from . import arrays, calls
-from .ir.nodes import Aliased, Packed
-from .ir.sizes import Extent, Shape, Symbols, slope, with_coordinates
-from .tracing.locations import active, located
-from .tracing.packed import TracedPacked
-from .tracing.scalars import Scalar
-from .tracing.storage import Storage, View
-from .tracing.tensor import Traced
-from .trees import is_tensor
+from ..._arrays.array import _Layout, numpy_view
+from ..._errors import CompileError
+from ..._frontend import ConstArg
+from ..._launch.dispatch import call_by_name
+from ..._launch.kernel import Kernel
+from ..._launch.tuples import flatten
+from .. import arrays
+from ..ir import calls
+from ..ir.nodes import Aliased, Packed
+from ..ir.sizes import Extent, Shape, Symbols, slope, with_coordinates
+from ..trees import is_tensor
+from .locations import active, located
+from .packed import TracedPacked
+from .scalars import Scalar
+from .storage import Storage, View
+from .tensor import Traced
 
 
 def _reach(symbols: Symbols, index: Extent, shape: Shape) -> tuple[Extent, Extent]:
