@@ -1,7 +1,6 @@
 """Grouped products, routing and mixtures of experts, with their gradients."""
 
 import functools
-import re
 
 import experts_support as plain
 import numpy as np
@@ -235,8 +234,7 @@ def test_the_code_for_hopper(launches, tokens):
     for launch in launches:
         detached = tuple(x.detach() if torch.is_tensor(x) else x for x in launch.args)
         report = str(launch._replace(args=detached).compile().report)
-        spilled = int(re.search(r"with (\d+) bytes spilled", report)[1])
-        assert spilled <= 128 * (launch.kernel.__name__ == "gated_tiles"), report
+        assert "with 0 bytes spilled" in report, report
         assert "atomic" not in report, report
         if launch.kernel.__name__.startswith(("grouped", "gated")):
             assert "wgmma" in report and "single elements" not in report, report

@@ -73,13 +73,16 @@ def gated_tiles(
             a = x.load((m, k), (TILING.height, TILING.depth)).to(TILING.dtype)
             gate = hd.dot(a, factor(fields, group, k, n, TILING), gate)
             up = hd.dot(a, factor(fields, group, k, out.shape[1] + n, TILING), up)
-        # Rounded, they take half of the registers, and are what the backward pass will see.
-        gate, up = gate.to(x.dtype), up.to(x.dtype)
-        if kept_gate is not None:
-            kept_gate[:end].store((m, n), gate)
-            kept_up[:end].store((m, n), up)
-        gate = gate.to(wide(x.dtype))
-        out[:end].store((m, n), gate * SHARE(gate)[0] * up)
+        # The sums of the largest tile leave registers for the activations of only half of it.
+        width = TILING.width // 2 if TILING.height * TILING.width >= 128 * 128 else TILING.width
+        for i in hd.unroll(0, TILING.width, width):
+            # Rounded, they are what the backward pass will see.
+            gates, ups = [sums[:, i : i + width].to(x.dtype) for sums in (gate, up)]
+            if kept_gate is not None:
+                kept_gate[:end].store((m, n + i), gates)
+                kept_up[:end].store((m, n + i), ups)
+            gates = gates.to(wide(x.dtype))
+            out[:end].store((m, n + i), gates * SHARE(gates)[0] * ups)
 
 
 @hd.kernel
