@@ -178,19 +178,9 @@ def merge_leading(operands: Sequence[Operand], keep: int) -> list[Operand]:
     ]
 
 
-def reshaped(x: Operand, *shape: int) -> Any:
-    """A whole argument in another shape, copied only if its strides allow no such view."""
-    if isinstance(x.base, hd.Array):
-        try:
-            return x.base.reshape(*shape)
-        except ValueError:
-            return x.base.copy().reshape(*shape)
-    return x.base.reshape(*shape)
-
-
 def flat(x: Operand) -> Any:
-    """A whole argument as a matrix of its rows."""
-    return reshaped(x, math.prod(x.shape[:-1]), x.shape[-1])
+    """A whole argument as a matrix of its rows, copied only if its strides allow no such view."""
+    return x.base.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def new_rows(x: Operand, columns: int) -> tuple[Operand, Any]:

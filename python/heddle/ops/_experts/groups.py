@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import heddle as hd
 
-from .._operands import Operand, expected, reshaped
+from .._operands import Operand, expected
 from .._tiles import Tile, View, power_of_two
 
 # The choices that one block counts, and the groups or tiles that it compares at once.
@@ -69,7 +69,7 @@ def sort_choices(
     indices: Operand, groups: int, what: str, beside: Operand, repeat: int = 1
 ) -> Sorted:
     """Each index stands for `repeat` choices in a row."""
-    flat, size = reshaped(indices, indices.size), indices.size * repeat
+    flat, size = indices.base.reshape(indices.size), indices.size * repeat
     chunks = size // CHUNK + 1
     counts, totals = (beside.new((groups + 1, chunks), t) for t in (hd.int32, hd.int64))
     rows, order = (beside.new((size,), hd.int64).base for _ in range(2))
