@@ -55,6 +55,17 @@ def test_random_settings(make, seed):
     assert_as_eager(function, *(x.requires_grad_() for x in arguments), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("channels", "dilation", "layout"),
+    [(2, 1, torch.contiguous_format), (2, 2, torch.channels_last), (1, 3, torch.contiguous_format)],
+)
+def test_nan_and_infinities_stay_in_their_windows_between_strides(channels, dilation, layout):
+    x, w = normal(3, channels, 5, 6).to(memory_format=layout), normal(channels, 2, 3, 5)
+    x[:, 0, 2, 2] = torch.tensor([torch.nan, torch.inf, -torch.inf])
+    w[0, 1, 2, 4] = torch.inf
+    assert_as_eager(partial(F.conv_transpose2d, stride=(2, 3), dilation=dilation, padding=1), x, w)
+
+
 def test_a_maximum_passes_nan_on_and_never_picks_the_padding():
     x = torch.full((1, 2, 4, 4), -torch.inf)
     x[0, 1, 1, 1:3] = torch.nan

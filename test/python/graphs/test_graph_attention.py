@@ -1,11 +1,13 @@
 """Attention in graphs, and PyTorch's attention operators through the back end."""
 
+import itertools
 import math
 
 import pytest
 import torch
 from attention_support import reference
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 
 import heddle as hd
@@ -69,6 +71,24 @@ def test_mistakes_in_a_graph_are_named():
     function = hd.graph(lambda q, k, v, bias: hd.ops.attention(q, k, v, bias=bias))
     with pytest.raises(hd.CompileError, match=r"'bias' of shape \(3,\) does not broadcast"):
         function(*heads(5, 7), torch.zeros(3))
+
+
+def test_nan_and_infinities_spread_as_in_pytorchs_math_kernel():
+    def function(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+
+    ours = compiled(function)
+    for spoiled, value in itertools.product(range(3), (math.nan, math.inf)):
+        inputs = heads(5, 7)
+        inputs[spoiled][0, 1, 2, 3] = value
+        with sdpa_kernel(SDPBackend.MATH):
+            expected = with_gradients(function, *inputs)
+        # Whether an infinity stays one depends on the order of the work.
+        got, expected = (
+            [x.nan_to_num(99, 99, 99) for x in each]
+            for each in (with_gradients(ours, *inputs), expected)
+        )
+        assert_close(got, expected, atol=1e-4, rtol=1e-4)
 
 
 def test_scaled_dot_product_attention():

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import torch
 from torch._subclasses import fake_tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -40,6 +41,8 @@ TOLERANCES = {
 ANY_INDEX = {"topk", "kthvalue", "median", "nanmedian", "mode", "sort", "msort", "argsort"}
 # What these make of a NaN is not defined.
 NEED_NUMBERS = {"byte", "char", "short", "int", "long", "to", "mode", "searchsorted", "bucketize"}
+# Eager PyTorch drops a NaN from these. What it turns them into for any back end does not.
+NEED_NUMBERS |= {"nn.functional.multi_margin_loss", "nn.functional.multilabel_margin_loss"}
 ELEMENTWISE = UnaryUfuncInfo | BinaryUfuncInfo
 SECONDS_EACH = 300
 
@@ -162,7 +165,9 @@ def difference(case, got, expected):
             # Whether an infinity comes out as itself or as NaN depends on the order of the work.
             right |= ~have.isfinite() & ~want.isfinite()
         if not right.all() and have.is_floating_point():
-            exact = observe(eagerly, [case], exact=True)[0][name]
+            # With few keys, PyTorch's fused attention gives zeros for a query that holds NaN.
+            with sdpa_kernel(SDPBackend.MATH):
+                exact = observe(eagerly, [case], exact=True)[0][name]
             right |= matches(have, exact) | closer(have, want, exact)
         if not right.all():
             return f"{name} has {have[~right][0]} for {want[~right][0]}"

@@ -1,25 +1,23 @@
 """Convolutions of any rank, as products with windows on the padded input.
 
-A transposed convolution, which is also the gradient of an input, becomes plain ones with a channel
-for each phase: each position between two strides. So nothing scatters, and no zeros stand between
-the inputs. Nor do any fill up a filter, where they would make NaN of an infinity: phases that have
-different numbers of taps get different products.
+A transposed convolution is also the gradient of an input. Without strides it is a plain one with
+reversed filters. With them, one product gives what each input adds to each element around it, and
+the elements gather that. So nothing scatters, and no zeros stand between inputs or taps, where they
+would cost work and make NaN of an infinity.
 """
 
 from __future__ import annotations
 
-import itertools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..._frontend.operations.casts import working_type
+from ... import _language as hd
 from ..._graph import arrays
 from ..._graph.ir.nodes import Node
 from ..._graph.ir.sizes import Extent, Shape, cdiv, coordinates, product
 from .. import symbolic
-from .operands import in_groups, widened
+from .operands import in_groups, multiply, widened
 from .registry import Call, Unsupported, aten, lowering
 
 
@@ -61,38 +59,6 @@ def _regroup(x: Node, *groups: Sequence[int]) -> Node:
 def _sum_of_products(x: Node, y: Node, axes: Sequence[int]) -> Node:
     """For where one side of a matrix product would be a single row."""
     return arrays.sum(x.builder.map(operator.mul, widened(x), widened(y), name="convolution"), axes)
-
-
-class _Phases(NamedTuple):
-    """Neighbouring positions between two strides, which equally many taps reach.
-
-    Each is a plain convolution by `slide`. That of phase r has the taps `tap + r - step * j`.
-    """
-
-    length: int
-    slide: Slide
-    tap: int
-    step: int
-
-
-def _phases(slide: Slide) -> list[_Phases]:
-    """Position `q * stride + r` of the padded input meets tap k of the window `q - back`, where
-    `k * dilation` is `back * stride + r`. Phases after the last that meets any are left out."""
-    taps, stride, dilation, padding = slide
-    shared = math.gcd(stride, dilation)
-    met: dict[int, list[int]] = {}
-    for tap in range(taps):
-        met.setdefault(tap * dilation % stride, []).append(tap)
-
-    def pattern(phase: int) -> tuple[int, int, int]:
-        own = met.get(phase)
-        return (len(own), own[-1] - phase, own[-1] * dilation // stride) if own else (0, 0, 0)
-
-    runs = []
-    for (count, offset, back), group in itertools.groupby(range(max(met) + 1), pattern):
-        phases, plain = [*group], Slide(count, 1, dilation // shared, back - padding // stride)
-        runs.append(_Phases(len(phases), plain, offset + phases[0], stride // shared))
-    return runs
 
 
 class _Convolver:
@@ -143,45 +109,55 @@ class _Convolver:
         w = self._matmul(rows, _regroup(columns, [1], [0, *space], [2, *taps]))
         return arrays.reshape(w, (*y.shape[1:3], x.shape[2], *columns.shape[taps[0] :]))
 
-    def _at_phases(self, y: Node, w: Node, runs: Sequence[_Phases], counts: Shape) -> Node:
-        """[batch, group, in, *phases, *counts], for one run of phases along each axis."""
-        b, rank, (groups, outs, ins) = y.builder, len(runs), w.shape[:3]
-        phases, slides = [run.length for run in runs], [run.slide for run in runs]
-        shape, taps = (y.shape[0], groups, ins, *phases, *counts), [each.taps for each in slides]
-        if 0 in taps:
-            return b.constant(0, working_type(y.dtype), shape)
-        d = coordinates(3 + 2 * rank)
-        places = [run.tap + d[2 + i] - run.step * d[3 + rank + i] for i, run in enumerate(runs)]
-        w = b.view(w, [d[0], d[2 + rank], d[1], *places], (groups, ins, *phases, outs, *taps))
-        w = arrays.reshape(w, (groups, ins * product(phases), outs, *taps))
-        return arrays.reshape(self.forward(y, w, counts, slides), shape)
-
     def transposed(self, y: Node, w: Node, shape: Shape) -> Node:
         """The gradient of the input, given that of the result."""
-        b, rank, strides = y.builder, len(shape), [each.stride for each in self._slides]
-        counts = tuple(
-            cdiv(extent + each.padding, each.stride) - each.padding // each.stride
-            for each, extent in zip(self._slides, shape, strict=True)
-        )
+        if any(each.stride > 1 for each in self._slides):
+            return _overlap_and_add(self._shares(y, w), self._slides, shape)
+        slides = [
+            each._replace(padding=(each.taps - 1) * each.dilation - each.padding)
+            for each in self._slides
+        ]
+        return self.forward(y, arrays.flip(arrays.swapaxes(w, 1, 2), [*self._space]), shape, slides)
 
-        def joined(*runs: _Phases) -> Node:
-            if len(runs) == rank:
-                return self._at_phases(y, w, runs, counts)
-            parts = [joined(*runs, run) for run in _phases(self._slides[len(runs)])]
-            return arrays.concat(parts, 3 + len(runs))
+    def _shares(self, y: Node, w: Node) -> Node:
+        """What each window gives to each of its taps: [batch, group, in, *taps, *windows]."""
+        space, (batch, groups, outs, *counts), (ins, *taps) = self._space, y.shape, w.shape[2:]
+        if outs == 1:
+            filters = arrays.reshape(w, (groups, ins, *taps, *[1] * len(space)))
+            return multiply(widened(filters), widened(arrays.expand_dims(y, [*space])))
+        if self._is_channels_last:
+            rows, filters = _regroup(y, [1], [0, *space], [2]), _regroup(w, [0], [1], [*space, 2])
+            shares = arrays.reshape(
+                self._matmul(rows, filters), (groups, batch, *counts, *taps, ins)
+            )
+            inner = range(2 + len(space), shares.ndim - 1)
+            return arrays.permute(shares, [1, 0, shares.ndim - 1, *inner, *range(2, inner.start)])
+        shares = self._matmul(_regroup(w, [0], [2, *space], [1]), _regroup(y, [0], [1], [2], space))
+        return arrays.reshape(shares, (batch, groups, ins, *taps, *counts))
 
-        x = joined()
-        lead = x.shape[:3]
-        if all(stride == 1 for stride in strides):
-            return arrays.reshape(x, (*lead, *counts))
-        x = arrays.permute(
-            x, [0, 1, 2, *(3 + at + axis for axis in range(rank) for at in (rank, 0))]
-        )
-        pairs = list(zip(counts, strides, strict=True))
-        x = b.pad(x, [0] * x.ndim, (*lead, *(n for pair in pairs for n in pair)))
-        x = arrays.reshape(x, (*lead, *map(product, pairs)))
-        low = [-(each.padding % each.stride) for each in self._slides]
-        return b.pad(x, [0, 0, 0, *low], (*lead, *shape))
+
+def _tap(element: Any, nth: Any, stride: int, dilation: int) -> Any:
+    """By which the nth last window to start before a padded element reads it, or -1."""
+    distance = element % stride + nth * stride
+    return hd.where(distance % dilation == 0, distance // dilation, -1)
+
+
+def _window(element: Any, nth: Any, stride: int) -> Any:
+    return element // stride - nth
+
+
+def _overlap_and_add(shares: Node, slides: Sequence[Slide], shape: Shape) -> Node:
+    """Each element gathers its share from the windows that span it."""
+    b, rank = shares.builder, len(slides)
+    most = [cdiv((each.taps - 1) * each.dilation + 1, each.stride) for each in slides]
+    terms = (*shares.shape[:3], *shape, *most)
+    dims, taps, sources = coordinates(len(terms)), [], []
+    for axis, (_, stride, dilation, padding) in enumerate(slides, 3):
+        element, nth = b.index(dims[axis] + padding, terms), arrays.iota(b, terms, axis + rank)
+        taps.append(b.map(_tap, element, nth, stride, dilation))
+        sources.append(b.map(_window, element, nth, stride))
+    leading = [arrays.iota(b, terms, axis) for axis in range(3)]
+    return arrays.sum(b.gather(shares, [*leading, *taps, *sources]), [*range(-rank, 0)])
 
 
 def _slides(x: Node, w: Node, *settings: Sequence[Extent]) -> list[Slide]:
