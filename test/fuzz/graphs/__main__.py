@@ -1,18 +1,16 @@
 """Compares random graphs, fused and unfused, with eager PyTorch."""
 
 import argparse
-import itertools
-import math
 import sys
 import time
 from collections import Counter
-from pathlib import Path
 
 import torch
 
 import heddle as hd
 
-from ..kernels.sandbox import Sandbox
+from .. import flags
+from ..sandbox import Sandbox
 from .campaign import shrink_finding, try_seed
 from .check import Trial, trace
 from .generator import generate
@@ -22,16 +20,10 @@ _HOST_TARGETS = [name for name in hd.targets() if name == "cpu" or name.startswi
 
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m fuzz.graphs", description=__doc__)
-    add = parser.add_argument
-    add("--start", type=int, default=0, help="the first seed (default: 0)")
-    add("--count", type=int, help="how many seeds (default: 1000, or with --minutes no limit)")
-    add("--minutes", type=float, help="start no seed after this long")
-    add("--targets", nargs="+", choices=_HOST_TARGETS, default=_HOST_TARGETS, metavar="TARGET")
-    add("--only-fused", action="store_true", help="skip the unfused run on the first target")
-    add("--compile", action="store_true", help="also compile for the GPU of each sim: target")
-    add("--shrink", type=int, default=200, metavar="TRIES", help="0 for none (default: 200)")
-    add("--out", type=Path, default=Path("build/fuzz"), help="for tests (default: build/fuzz)")
-    add("--show", type=int, metavar="SEED", help="print that seed's program, and stop")
+    flags.add_flags(parser, _HOST_TARGETS, tries=200)
+    parser.add_argument(
+        "--only-fused", action="store_true", help="skip the unfused run on the first target"
+    )
     return parser.parse_args()
 
 
@@ -43,14 +35,10 @@ def main() -> int:
         return 0
     trials = [Trial(settings.targets[0], fuse=False)] * (not settings.only_fused)
     trials += map(Trial, settings.targets)
-    gpus = [name.removeprefix("sim:") for name in settings.targets if name != "cpu"]
-    trials += [Trial(name, only_compiles=True) for name in gpus if settings.compile]
-    count = settings.count or (None if settings.minutes else 1000)
+    trials += [Trial(name, only_compiles=True) for name in flags.gpus_to_compile_for(settings)]
     started, tried, kinds = time.monotonic(), 0, Counter[str]()
     with Sandbox() as sandbox:
-        for seed in itertools.islice(itertools.count(settings.start), count):
-            if time.monotonic() - started > 60 * (settings.minutes or math.inf):
-                break
+        for seed in flags.seeds(settings):
             tried += 1
             if not (finding := try_seed(sandbox, seed, trials)):
                 continue

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..kernels.check import Failure, kind_of
-from ..kernels.sandbox import CrashError, Sandbox
+from ..failure import Failure
+from ..sandbox import CrashError, Sandbox
+from ..shrink import shrink
 from .case import Case
 from .check import Trial, check
+from .edits import EDITS
 from .generator import generate
-from .shrink import shrink
 
 
 class Finding(NamedTuple):
@@ -33,7 +34,7 @@ def _try(sandbox: Sandbox, case: Case, trial: Trial) -> Failure | None:
     try:
         outcome = sandbox.call(check, case, trial)
     except CrashError as error:
-        return Failure(f"crash: {kind_of(str(error))}", f"crash: {error}")
+        return Failure.of(error)
     return outcome if isinstance(outcome, Failure) else None
 
 
@@ -59,5 +60,5 @@ def shrink_finding(sandbox: Sandbox, finding: Finding, max_tries: int = 200) -> 
         finding = Finding(case, finding.trial, failure)
         return True
 
-    shrink(finding.case, still_fails, max_tries)
+    shrink(finding.case, EDITS, still_fails, max_tries)
     return finding

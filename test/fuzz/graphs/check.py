@@ -1,6 +1,5 @@
 """Runs one case on one target, and compares it with PyTorch."""
 
-import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import torch
 import heddle as hd
 from heddle._graph.program import Program, compile_stage
 
-from ..kernels.check import Failure, kind_of
+from ..failure import Failure
 from .case import Case, InvalidError, strides_of
 from .eager import Eager, Value
 from .traced import Traced
@@ -119,7 +118,5 @@ def check(case: Case, trial: Trial) -> Failure | InvalidError | None:
                 if failure := _run(case, program, *pair, run):
                     return failure
     except Exception as error:
-        name = type(error).__name__
-        detail = f"{name}: {error}" if isinstance(error, hd.Error) else traceback.format_exc()
-        return Failure(f"{name}: {kind_of(str(error))}", detail)
+        return Failure.of(error)
     return None

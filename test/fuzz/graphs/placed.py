@@ -3,7 +3,6 @@
 import argparse
 import random
 import sys
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from heddle._distributed.placement import Home, read_splits
 from heddle._graph.ir.nodes import Node
 from heddle._graph.program import Program
 
-from ..kernels.check import Failure, kind_of
+from ..failure import Failure
 from .case import Case
 from .check import compare
 from .eager import Eager
@@ -143,8 +142,7 @@ def check(case: Case, target: str = "cpu") -> Failure | None:
     try:
         return _run(case, target)
     except Exception as error:
-        detail = str(error) if isinstance(error, hd.Error) else traceback.format_exc()
-        return Failure(kind_of(str(error)), detail)
+        return Failure.of(error)
 
 
 def main() -> int:

@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import math
 import os
 import re
 import sys
@@ -11,32 +10,26 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import heddle as hd
 
+from .. import flags
+from ..sandbox import Sandbox
 from .campaign import Finding, Tally, shrink_finding, try_seed
 from .check import Trial
 from .generator import generate
 from .reproducer import as_test_file
-from .sandbox import Sandbox
 
 _SECONDS_BETWEEN_REPORTS = 15
 
 
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m fuzz.kernels", description=__doc__)
-    add = parser.add_argument
-    add("--start", type=int, default=0, help="the first seed (default: 0)")
-    add("--count", type=int, help="how many seeds (default: 1000, or with --minutes no limit)")
-    add("--minutes", type=float, help="start no seed after this long")
-    add("--jobs", type=int, default=1, help="kernels at a time (default: 1)")
-    add("--targets", nargs="+", choices=hd.targets(), default=hd.targets(), metavar="TARGET")
-    add("--compile", action="store_true", help="also compile for the GPU of each sim: target")
-    add("--ops", action="store_true", help="count the kernels that have each per-thread op")
-    add("--shrink", type=int, default=1000, metavar="TRIES", help="0 for none (default: 1000)")
-    add("--out", type=Path, default=Path("build/fuzz"), help="for tests (default: build/fuzz)")
-    add("--show", type=int, metavar="SEED", help="print that seed's kernel, and stop")
+    flags.add_flags(parser, hd.targets(), tries=1000)
+    parser.add_argument("--jobs", type=int, default=1, help="kernels at a time (default: 1)")
+    parser.add_argument(
+        "--ops", action="store_true", help="count the kernels that have each per-thread op"
+    )
     return parser.parse_args()
 
 
@@ -46,13 +39,10 @@ class _Run:
     def __init__(self, settings: argparse.Namespace) -> None:
         self.settings = settings
         self.trials = [Trial(name) for name in settings.targets]
-        if settings.compile:
-            gpus = [name.removeprefix("sim:") for name in settings.targets if "sim:" in name]
-            self.trials += [Trial(name, only_compiles=True) for name in gpus]
-        count = settings.count or (None if settings.minutes else 1000)
-        self.seeds = itertools.islice(itertools.count(settings.start), count)
+        gpus = flags.gpus_to_compile_for(settings)
+        self.trials += [Trial(name, only_compiles=True) for name in gpus]
+        self.seeds = flags.seeds(settings)
         self.started = self.reported = time.monotonic()
-        self.deadline = self.started + 60 * (settings.minutes or math.inf)
         self.tally = Tally()
         self.kinds: set[tuple[Trial, str]] = set()
         self.lock = threading.Lock()
@@ -69,11 +59,11 @@ class _Run:
             raise
 
     def stop(self) -> None:
-        self.deadline = 0
+        self.seeds = iter(())
 
     def _next_seed(self) -> int | None:
         with self.lock:
-            return next(self.seeds, None) if time.monotonic() < self.deadline else None
+            return next(self.seeds, None)
 
     def _record(self, tally: Tally) -> Finding | None:
         """Returns a finding whose kind is new to its target. One fault tends to fail many seeds."""

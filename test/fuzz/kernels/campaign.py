@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from ..failure import Failure
+from ..sandbox import CrashError, Sandbox
+from ..shrink import shrink
 from .case import Case
-from .check import Failure, Refusal, Trial, check, count_ops, is_valid, kind_of
+from .check import Refusal, Trial, check, count_ops, is_valid
+from .edits import EDITS
 from .generator import generate
-from .sandbox import CrashError, Sandbox
-from .shrink import shrink
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def try_case(sandbox: Sandbox, case: Case, trial: Trial) -> Failure | Refusal | 
     try:
         return sandbox.call(check, case, trial)
     except CrashError as error:
-        return Failure(f"crash: {kind_of(str(error))}", f"crash: {error}")
+        return Failure.of(error)
 
 
 def try_seed(sandbox: Sandbox, seed: int, trials: Sequence[Trial], ops: bool = False) -> Tally:
@@ -91,5 +93,5 @@ def shrink_finding(sandbox: Sandbox, finding: Finding, max_tries: int = 1000) ->
         failures[case] = outcome
         return not finding.witness or not try_case(sandbox, case, finding.witness)
 
-    smallest = shrink(finding.case, still_fails, max_tries)
+    smallest = shrink(finding.case, EDITS, still_fails, max_tries)
     return replace(finding, case=smallest, failure=failures[smallest])

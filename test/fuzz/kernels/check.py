@@ -6,7 +6,6 @@ import functools
 import linecache
 import os
 import re
-import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ import numpy as np
 import heddle as hd
 from heddle._testing import launch_ir
 
+from ..failure import Failure
 from . import narrow, reference
 from .case import Case, Tensor
 from .memory import allocate, bits, cut_of, rows_of, view_of
@@ -38,23 +38,10 @@ class Trial:
         return f"{self.target} (compiled)" if self.only_compiles else self.target
 
 
-class Failure(NamedTuple):
-    """`kind` is what shrinking must preserve, so it holds no sizes or names."""
-
-    kind: str
-    message: str
-
-
 class Refusal(NamedTuple):
     """The target said, as it may, that an option does not fit."""
 
     option: str
-
-
-def kind_of(message: str) -> str:
-    """The first line, less its source position and whatever has a digit in it."""
-    headline = re.sub(r"^\S+:\d+: ", "", message.strip().partition("\n")[0])
-    return re.sub(r"\S*\d\S*", "N", headline)[:100]
 
 
 # A case goes to each target in turn, so one entry saves all the repeated work.
@@ -155,12 +142,10 @@ def check(case: Case, trial: Trial) -> Failure | Refusal | None:
     try:
         with _arguments(case, memories, trial.target) as arguments:
             _launch(case, trial, arguments)
-    except hd.Error as error:
-        name = type(error).__name__
-        refusal = _refusal(case, str(error)) if isinstance(error, hd.CompileError) else None
-        return refusal or Failure(f"{name}: {kind_of(str(error))}", f"{name}: {error}")
+    except hd.CompileError as error:
+        return _refusal(case, str(error)) or Failure.of(error)
     except Exception as error:
-        return Failure(f"{type(error).__name__}: {kind_of(str(error))}", traceback.format_exc())
+        return Failure.of(error)
     if trial.only_compiles:
         return None
     return next(filter(None, (_compare(case, *item) for item in memories.items())), None)

@@ -6,9 +6,10 @@ import zlib
 
 import numpy as np
 
+from ..failure import Failure
 from . import narrow, reference
 from .case import Case, Tensor
-from .check import Failure, Trial, packing_for
+from .check import Trial, packing_for
 from .memory import MARGIN_BYTES, allocate, bits, cut_of, rows_of, start_of, view_of
 
 # Larger arrays are written compressed.

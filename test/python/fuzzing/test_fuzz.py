@@ -11,13 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from fuzz.failure import Failure
 from fuzz.kernels import reference
 from fuzz.kernels.campaign import shrink_finding, try_seed
 from fuzz.kernels.case import Case, Tensor
-from fuzz.kernels.check import Failure, Refusal, Trial, check
+from fuzz.kernels.check import Refusal, Trial, check
 from fuzz.kernels.generator import generate
 from fuzz.kernels.reproducer import as_test_file
-from fuzz.kernels.sandbox import CrashError, Sandbox
+from fuzz.sandbox import CrashError, Sandbox
 
 import heddle as hd
 

@@ -5,8 +5,9 @@ import runpy
 import pytest
 from fuzz.graphs.campaign import Finding
 from fuzz.graphs.check import Trial, check
+from fuzz.graphs.edits import EDITS
 from fuzz.graphs.generator import generate
-from fuzz.graphs.shrink import shrink
+from fuzz.shrink import shrink
 
 from heddle._graph.ir.builder import Builder
 
@@ -31,7 +32,7 @@ def test_a_planted_fault_is_found_and_shrunk(monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         patch.setattr(Builder, "reduce", lambda b, kind, x, dims: reduce(b, "max", x, dims))
         found = next(filter(fails, cases))
-        small = shrink(found, fails, 30)
+        small = shrink(found, EDITS, fails, 30)
         assert len(small.lines) <= 4 < len(found.lines)
         (path := tmp_path / "found.py").write_text(Finding(small, trial, None).as_test_file())
         test = runpy.run_path(str(path))[f"test_seed_{small.seed}"]

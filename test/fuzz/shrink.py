@@ -1,19 +1,24 @@
 """Makes a failing case as small as greedy edits can."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TypeVar
 
-from .case import Case
-from .edits import EDITS
+Case = TypeVar("Case", bound=Hashable)
 
 
-def shrink(case: Case, still_fails: Callable[[Case], bool], max_tries: int) -> Case:
+def shrink(
+    case: Case,
+    edits: Sequence[Callable[[Case], Iterator[Case]]],
+    still_fails: Callable[[Case], bool],
+    max_tries: int,
+) -> Case:
     """Applies edits until none keeps the failure, or until `max_tries` have been tried."""
     tried = {case}
     before = None
     while case != before:
         before = case
-        for edit in EDITS:
+        for edit in edits:
             # After a success the edit goes on from the same place, not from its first candidate.
             position = 0
             while True:

@@ -1,7 +1,7 @@
-"""Makes a failing case as small as greedy edits can."""
+"""Ways to make a case simpler."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from .case import EXTENTS, Case, names_in, pruned
@@ -33,13 +33,18 @@ def _line_edits(case: Case) -> Iterator[list[str]]:
         yield [*lines[:at], plain, *lines[at + 1 :]]
 
 
-def _edits(case: Case) -> Iterator[Case]:
+def _drop_runs(case: Case) -> Iterator[Case]:
     for run in case.runs:
         yield replace(case, runs=(run,))
     for run in case.runs[1:]:
         yield replace(case, runs=(case.runs[0], run))
-    for lines in _line_edits(case):
-        yield replace(case, lines=pruned(lines))
+
+
+def _simplify_lines(case: Case) -> Iterator[Case]:
+    return (replace(case, lines=pruned(lines)) for lines in _line_edits(case))
+
+
+def _shrink_extents(case: Case) -> Iterator[Case]:
     for at, values in enumerate(zip(*case.runs, strict=True)):
         if len(set(values)) == 1:
             yield replace(case, symbolic=(*case.symbolic[:at], False, *case.symbolic[at + 1 :]))
@@ -48,17 +53,4 @@ def _edits(case: Case) -> Iterator[Case]:
             yield replace(case, runs=runs)
 
 
-def shrink(case: Case, still_fails: Callable[[Case], bool], max_tries: int) -> Case:
-    """Applies edits until none keeps the failure, or until `max_tries` have been tried."""
-    tried = {case}
-    while True:
-        for candidate in _edits(case):
-            if len(tried) > max_tries:
-                return case
-            if candidate not in tried:
-                tried.add(candidate)
-                if still_fails(candidate):
-                    case = candidate
-                    break
-        else:
-            return case
+EDITS = [_drop_runs, _simplify_lines, _shrink_extents]
