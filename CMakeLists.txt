@@ -10,6 +10,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(HEDDLE_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 add_compile_options(-Wall -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections LINKER:--build-id)
 

@@ -13,7 +13,6 @@ foreach(target IN LISTS imported)
 endforeach()
 target_link_libraries(LLVMSupport INTERFACE ${ZLIB_ARCHIVE} ${ZSTD_ARCHIVE})
 
-set(HEDDLE_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 add_library(HeddleCompiler OBJECT)
 target_include_directories(HeddleCompiler PUBLIC
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/dialects)

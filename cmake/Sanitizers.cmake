@@ -25,6 +25,11 @@ file(CREATE_LINK ${asan} ${PROJECT_BINARY_DIR}/libasan.so SYMBOLIC)
 
 function(heddle_add_source_options target options)
   list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+  foreach(source IN LISTS ARGN)
+    if(NOT EXISTS ${source})
+      message(SEND_ERROR "cmake/Sanitizers.cmake lists ${source}, which is gone")
+    endif()
+  endforeach()
   set_property(SOURCE ${ARGN} TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS ${options})
 endfunction()
 

@@ -1,11 +1,7 @@
-foreach(group Transforms Target)
-  heddle_tablegen(heddle/${group}/Passes.h.inc
-    ${PROJECT_SOURCE_DIR}/include/heddle/${group}/Passes.td -gen-pass-decls -name=${group})
-endforeach()
-foreach(group Coll Graph Plan)
-  heddle_tablegen(heddle/Transforms/${group}/Passes.h.inc
-    ${PROJECT_SOURCE_DIR}/include/heddle/Transforms/${group}/Passes.td
-    -gen-pass-decls -name=${group})
+foreach(folder Target Transforms Transforms/Coll Transforms/Graph Transforms/Plan)
+  cmake_path(GET folder FILENAME group)
+  heddle_tablegen(heddle/${folder}/Passes.h.inc
+    ${PROJECT_SOURCE_DIR}/include/heddle/${folder}/Passes.td -gen-pass-decls -name=${group})
 endforeach()
 configure_file(${PROJECT_SOURCE_DIR}/include/heddle/Version.h.in
   ${HEDDLE_GENERATED_DIR}/heddle/Version.h)

@@ -1,4 +1,16 @@
 find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# heddle_unit_tests(NAME SOURCE... LINK LIBRARY...) builds NAMETests, and gives CTest each of its
+# tests. Optimizing them would take longer than running them.
+function(heddle_unit_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 tests "" "" LINK)
+  add_executable(${name}Tests ${tests_UNPARSED_ARGUMENTS})
+  target_compile_options(${name}Tests PRIVATE -O0)
+  target_link_libraries(${name}Tests PRIVATE ${tests_LINK} GTest::gtest_main)
+  gtest_discover_tests(${name}Tests TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST)
+endfunction()
+
 add_subdirectory(unit/Runtime)
 add_subdirectory(unit/Simulator)
 

@@ -1,5 +1,3 @@
-include(GoogleTest)
-
 # It has the driver's name, so a process that has loaded it finds no other. It
 # stays out of lib/, where the runtime might find it unasked.
 add_library(MockCuda SHARED MockCuda.cpp)
@@ -31,18 +29,15 @@ add_library(StandInKernels MODULE StandInKernels.cpp)
 set_target_properties(StandInKernels PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_executable(RuntimeTests
+heddle_unit_tests(Runtime
   BundleTest.cpp CacheTest.cpp CudaTest.cpp FactsTest.cpp FlightsTest.cpp GpuPlanTest.cpp
-  HostTest.cpp RanksTest.cpp)
+  HostTest.cpp RanksTest.cpp
+  LINK heddle_runtime HeddleImage MockCuda MockNccl ${HEDDLE_XXHASH})
 add_dependencies(RuntimeTests StandInKernels)
 target_compile_definitions(RuntimeTests PRIVATE
   STAND_IN_KERNELS="$<TARGET_FILE:StandInKernels>"
   STORED_BUNDLE="${CMAKE_CURRENT_SOURCE_DIR}/diamond.heddle")
 target_include_directories(RuntimeTests SYSTEM PRIVATE ${HEDDLE_CUDA_INCLUDE_DIR})
-target_compile_options(RuntimeTests PRIVATE -O0)
-target_link_libraries(RuntimeTests PRIVATE
-  heddle_runtime HeddleImage MockCuda MockNccl GTest::gtest_main ${HEDDLE_XXHASH})
-gtest_discover_tests(RuntimeTests TEST_PREFIX Runtime. DISCOVERY_MODE PRE_TEST)
 
 # test_bundle_tools.py runs the example. It also shows that the headers are plain C.
 add_executable(run_bundle ${PROJECT_SOURCE_DIR}/examples/run_bundle.c)
@@ -74,13 +69,10 @@ foreach(headers $ENV{ROCM_PATH}/include /usr/include
     CXX_VISIBILITY_PRESET default
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/hip${major}/lib)
 
-  add_executable(Hip${major}Tests FlightsTest.cpp GpuPlanTest.cpp HipAbiTest.cpp HipTest.cpp)
+  heddle_unit_tests(Hip${major} FlightsTest.cpp GpuPlanTest.cpp HipAbiTest.cpp HipTest.cpp
+    LINK heddle_runtime HeddleImage MockHip${major} MockRccl ${HEDDLE_XXHASH})
   add_dependencies(Hip${major}Tests StandInKernels)
   target_compile_definitions(Hip${major}Tests PRIVATE
     STAND_IN_KERNELS="$<TARGET_FILE:StandInKernels>")
   target_include_directories(Hip${major}Tests PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
-  target_compile_options(Hip${major}Tests PRIVATE -O0)
-  target_link_libraries(Hip${major}Tests PRIVATE
-    heddle_runtime HeddleImage MockHip${major} MockRccl GTest::gtest_main ${HEDDLE_XXHASH})
-  gtest_discover_tests(Hip${major}Tests TEST_PREFIX Hip${major}. DISCOVERY_MODE PRE_TEST)
 endforeach()

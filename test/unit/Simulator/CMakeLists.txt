@@ -1,5 +1,3 @@
-include(GoogleTest)
-
 # h100.npz holds what single instructions did on an H100. It is a zip archive.
 set(captures ${CMAKE_CURRENT_BINARY_DIR}/h100)
 file(ARCHIVE_EXTRACT INPUT ${CMAKE_CURRENT_SOURCE_DIR}/h100.npz DESTINATION ${captures})
@@ -8,7 +6,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS h100.npz)
 # It reads AMD's tables, which are JSON.
 find_library(HEDDLE_FLATBUFFERS flatbuffers REQUIRED)
 
-add_executable(SimulatorTests
+heddle_unit_tests(Simulator
   AmpereTest.cpp
   BuffersTest.cpp
   CapturesTest.cpp
@@ -22,10 +20,7 @@ add_executable(SimulatorTests
   RacesTest.cpp
   SchedulingTest.cpp
   TmaTest.cpp
-  WgmmaTest.cpp)
+  WgmmaTest.cpp
+  LINK HeddleSimulator ${HEDDLE_FLATBUFFERS})
 target_compile_definitions(SimulatorTests PRIVATE
   HEDDLE_CAPTURES="${captures}" HEDDLE_AMD_TABLES="${PROJECT_SOURCE_DIR}/../shared/amd")
-target_compile_options(SimulatorTests PRIVATE -O0)
-target_link_libraries(SimulatorTests PRIVATE
-  HeddleSimulator GTest::gtest_main ${HEDDLE_FLATBUFFERS})
-gtest_discover_tests(SimulatorTests TEST_PREFIX Simulator. DISCOVERY_MODE PRE_TEST)
