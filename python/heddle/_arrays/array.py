@@ -82,6 +82,7 @@ class Array(_native.Tensor):
 
     @property
     def dtype(self) -> DType:
+        """The type of its elements."""
         return DTYPE_OF_CODE[self._code]
 
     @property
@@ -91,10 +92,12 @@ class Array(_native.Tensor):
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
@@ -108,6 +111,7 @@ class Array(_native.Tensor):
 
     @property
     def nbytes(self) -> int:
+        """The bytes that hold its elements; if it is packed, its rows with their padding."""
         return self.size * self._itemsize
 
     @property
@@ -164,6 +168,7 @@ class Array(_native.Tensor):
 
     @property
     def T(self) -> Array:
+        """A view with the dimensions in reverse order."""
         return self.transpose()
 
     def reshape(self, *shape: Any, copy: bool | None = None) -> Array:

@@ -61,10 +61,12 @@ class Mesh:
 
     @property
     def axes(self) -> tuple[str, ...]:
+        """The names of the axes, outermost first."""
         return tuple(self._shape)
 
     @property
     def shape(self) -> dict[str, int]:
+        """The extent of each axis, by its name."""
         return dict(self._shape)
 
     def size(self, *axes: str) -> int:

@@ -20,13 +20,14 @@ if TYPE_CHECKING:
 
 
 class _Open(enum.Enum):
+    """In a placement, a dimension whose split is left to the compiler."""
+
     ANY = enum.auto()
 
     def __repr__(self) -> str:
         return "hd.ANY"
 
 
-#: A dimension whose split is left to the compiler.
 ANY = _Open.ANY
 
 Axes: TypeAlias = tuple[str, ...]
@@ -83,6 +84,7 @@ class Parts:
         return f"hd.Parts({', '.join(shown)})"
 
     def of(self, extent: int) -> Split:
+        """The parts of a dimension of that extent, with -1 worked out."""
         if extent == 0:
             return (Part(0, axes_of([self.parts])),)
         known = math.prod(n for n, _ in self.parts if n > 0)

@@ -77,14 +77,17 @@ class Sharded:
 
     @property
     def dtype(self) -> DType:
+        """The type of its elements."""
         return self._dtype
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions."""
         return len(self._shape)
 
     @property
     def size(self) -> int:
+        """The number of elements of the whole."""
         return math.prod(self._shape)
 
     @property
@@ -94,6 +97,7 @@ class Sharded:
 
     @property
     def mesh(self) -> Mesh | None:
+        """The mesh that it is placed on, if any."""
         return self._home.mesh
 
     @property
@@ -103,6 +107,7 @@ class Sharded:
 
     @property
     def stage(self) -> Stage | None:
+        """The axis and the coordinate of the ranks that alone hold it, or None."""
         return self._home.stage
 
     @property
@@ -123,6 +128,7 @@ class Sharded:
 
     @property
     def local_shape(self) -> tuple[int, ...]:
+        """The shape of this rank's part."""
         return self._home.local_shape(self._coordinates())
 
     @property
@@ -274,7 +280,7 @@ class Sharded:
     __iadd__, __isub__, __imul__ = map(_in_graph, (operator.iadd, operator.isub, operator.imul))
     __pow__, __neg__ = _in_graph(operator.pow), _in_graph(operator.neg)
     __getitem__, __setitem__ = _in_graph(operator.getitem), _in_graph(operator.setitem)
-    T = property(_in_graph(operator.attrgetter("T")))
+    T = property(_in_graph(operator.attrgetter("T")), doc="In a graph, the whole, transposed.")
 
 
 def is_tracked(x: Sharded) -> bool:

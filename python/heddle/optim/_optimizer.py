@@ -126,6 +126,7 @@ class Optimizer(torch.optim.Optimizer):
 
     @property
     def offload(self) -> Offload:
+        """Where the state lives: None, "host" or a directory."""
         return self._offload
 
     @property

@@ -155,6 +155,7 @@ class Quantized:
 
     @property
     def device(self) -> str:
+        """The device of the codes."""
         held = self.codes._like if isinstance(self.codes, hd.Sharded) else self.codes
         return "cpu" if held is None else hd.asarray(held).device
 
