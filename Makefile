@@ -14,7 +14,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CXX_FILES = $(shell find dialects examples include lib python runtime test tools \
   -name '*.c' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: all packages demo test test-all test-sanitized test-wheel lint format wheel bench fuzz fuzz-graphs fuzz-inputs clean
+.PHONY: all packages demo test test-all test-sanitized test-wheel lint docs format wheel bench fuzz fuzz-graphs fuzz-inputs clean
 # Ninja is parallel already, and must not run twice at once.
 .NOTPARALLEL:
 
@@ -39,12 +39,17 @@ test-sanitized: build/sanitized/build.ninja
 	tools/sanitized.sh ninja -C build check-lit
 	tools/sanitized.sh python -m pytest -n auto $(ARGS)
 
-lint: all
+lint: all docs
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
 	run-clang-tidy-22 -quiet -p build '^(?!.*cmake_pch)'
+
+# The manual, as a site in build/site.
+docs: build/build.ninja
+	ninja -C build _native
+	$(VENV)/python docs/site/build.py
 
 format: .venv/installed
 	@clang-format-22 -i $(CXX_FILES)
