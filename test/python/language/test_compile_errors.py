@@ -195,6 +195,8 @@ ERRORS = [
     ("hd.load(t)", "t.load(offsets, shape"),
     ("hd.load(t, mask=x > 0, other=0)", "t.load(offsets, shape"),
     ("hd.empty(4, hd.float32)", "cannot call hd.empty in a kernel\ncall it outside"),
+    ("x.to(hd.float8e4nv)", "use hd.float8_e4m3fn"),
+    ("hd.gather(x, i, 0)", "use a tile's x[indices]"),
     ("hd.clamp(x, 0, 1)", "hd.minimum(hd.maximum("),
     ("t.gather((i, i), other=0)", "use fill= for other="),
     ("hd.sum(x, 0, keep_dims=True)", "use keepdims= for keep_dims="),
