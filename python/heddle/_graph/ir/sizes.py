@@ -188,7 +188,7 @@ def strides_in_order(shape: Sequence[Extent], order: Sequence[int]) -> Shape:
 
 def address(strides: Sequence[Extent]) -> Extent:
     """How far each element is from the first, as a function of its `coordinates`."""
-    return sum(map(operator.mul, strides, coordinates(len(strides))))
+    return sum(n * dim for n, dim in zip(strides, coordinates(len(strides)), strict=True))
 
 
 def _substitute(terms: _Terms, kind: int, values: Sequence[Extent]) -> Extent:
