@@ -7,6 +7,7 @@ import subprocess
 import sys
 import types
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import NamedTuple
 
 import pytest
@@ -78,11 +79,14 @@ def run(text, names, capfd):
                 if not doctest.OutputChecker().check_output(block.text, printed + "\n", LOOSELY):
                     pytest.fail(f"line {block.line}: the output was\n{printed}")
             case "raises":
-                expected = eval(block.argument or "None", names) or subprocess.CalledProcessError
-                with pytest.raises(expected) as caught:
+                is_shell = block.language == "sh"
+                with pytest.raises(CalledProcessError if is_shell else Exception) as caught:
                     execute(block, names)
                 printed = "".join(capfd.readouterr())
-                if block.language == "python":
+                if not is_shell:
+                    # The block itself may be what imports the error's name.
+                    if not isinstance(caught.value, eval(block.argument, names)):
+                        raise caught.value
                     printed += str(caught.value)
             case "" | "hidden":
                 if block.language in ("python", "sh"):
@@ -125,6 +129,7 @@ def test_page(page, names, capfd):
         ("<!-- test: hidden\n```sh\nfalse | cat\n```\n-->", "non-zero exit status"),
         ("```sh\necho 12\n```\n<!-- test: output -->\n```text\n13\n```", "the output was"),
         ("<!-- test: raises KeyError -->\n```python\npass\n```", "DID NOT RAISE"),
+        ("<!-- test: raises KeyError -->\n```python\n1 / 0\n```", "division by zero"),
         ("<!-- test: skip a fragment -->\n```python\nfor x\n```", "invalid syntax"),
         ("<!-- test: skipp -->\n```sh\ntrue\n```", "no such mark"),
         ("<!-- test: output -->\n\nText.", "no block follows"),
