@@ -1,5 +1,6 @@
 """The kinds of array that hd.ops takes and returns, and what it refuses."""
 
+import pickle
 import re
 
 import numpy as np
@@ -107,3 +108,9 @@ def test_an_unknown_target_in_the_environment(monkeypatch):
     monkeypatch.setenv("HEDDLE_TARGET", "tpu")
     with pytest.raises(hd.LaunchError, match="unknown target 'tpu'"):
         ops.matmul(X, X.T)
+
+
+def test_a_pickle_names_a_function_by_its_public_path():
+    data = pickle.dumps(ops.rms_norm)
+    assert pickle.loads(data) is ops.rms_norm
+    assert b"ops._" not in data
