@@ -9,7 +9,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from philox_reference import uniform
-from repository import ROOT, example
+from repository import EXAMPLES, ROOT, example
 from support import Guarded, bfloat16, normal
 
 import heddle as hd
@@ -21,7 +21,7 @@ def slow(*values):
 
 def test_the_manual_lists_every_example():
     listed = re.findall(r"^\| `(\S+)`", (ROOT / "docs/examples.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(x.name for x in (ROOT / "examples").glob("[a-z]*.*"))
+    assert sorted(listed) == sorted(x.name + "/" * x.is_dir() for x in EXAMPLES.glob("[a-z]*"))
 
 
 @pytest.mark.parametrize("shape", [(18, 9, 67), slow((1, 1, 1)), slow((0, 3, 4)), slow((3, 4, 0))])
@@ -81,10 +81,9 @@ def test_host_gather(target, width, dtype):
     for bags in [[], [3, 49, 3, 0], [], [-1, 7, 50, 2**40], [49]], [[], []], []:
         ids = np.array([i for bag in bags for i in bag], np.int64)
         starts = np.cumsum([0, *map(len, bags)])
-        out, sent = example("host_gather").sum_bags(table, ids, starts)
+        out = example("host_gather").sum_bags(table, ids, starts)
         expected = [table[[i for i in bag if 0 <= i < 50]].astype(float).sum(0) for bag in bags]
         assert_allclose(out, np.reshape(expected, (len(bags), width)), atol=1e-6)
-        assert sent == len(set(ids)) * table[0].nbytes + ids.nbytes + starts.nbytes
 
 
 # A hub with more neighbours than a tile, a loop, a repeated edge, and nodes with no edge.
