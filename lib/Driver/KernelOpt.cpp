@@ -34,12 +34,13 @@ struct Flags {
                              cl::desc("<file, or - for standard input>")};
   cl::opt<std::string> output{"o", cl::init("-"), cl::value_desc("file"),
                               cl::desc("Where to write"), cl::cat(category)};
-  cl::opt<std::string> target{
-      "target", cl::init("cpu"), cl::value_desc("name"),
-      cl::desc(
-          "cpu (the default); sm_80, sm_86, sm_89, sm_90, gfx90a, gfx942 or "
-          "gfx950; or sim: before one of those"),
-      cl::cat(category)};
+  std::string targets =
+      "cpu (the default); " +
+      llvm::join(llvm::map_range(Gpu::getAll(), std::mem_fn(&Gpu::name)),
+                 ", ") +
+      "; or sim: before one of those";
+  cl::opt<std::string> target{"target", cl::init("cpu"), cl::value_desc("name"),
+                              cl::desc(targets), cl::cat(category)};
   cl::opt<std::string> emit{
       "emit", cl::init("asm"), cl::value_desc("stage"),
       cl::desc(
