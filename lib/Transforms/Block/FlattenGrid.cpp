@@ -15,36 +15,50 @@ using namespace mlir;
 using namespace heddle;
 
 namespace {
-/// For each op, the axes of the grid that its operands follow from, as bits.
+/// The axes of the grid that some values follow from, as bits.
+struct Axes {
+  unsigned all = 0;
+  /// Those that do not only choose an entry of a table. Neighbouring blocks
+  /// often find the same there, as tiles of rows find their group's weight.
+  unsigned direct = 0;
+};
+
 class AxisAnalysis {
 public:
   explicit AxisAnalysis(func::FuncOp kernel) {
     kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
-      unsigned axes = 0;
+      Axes axes;
       if (auto id = dyn_cast<tile::BlockIdOp>(op))
-        axes = 1U << id.getAxis();
-      for (Value operand : op->getOperands())
-        axes |= get(operand);
+        axes.all = axes.direct = 1U << id.getAxis();
+      for (Value operand : op->getOperands()) {
+        axes.all |= get(operand).all;
+        if (!operand.getDefiningOp<tile::LoadOp>())
+          axes.direct |= get(operand).direct;
+      }
       axesOf[op] = axes;
     });
   }
 
-  unsigned get(Operation *op) const { return axesOf.lookup(op); }
-  unsigned get(Value value) const { return get(value.getDefiningOp()); }
+  /// Those of the operands of the op that defines `value`.
+  Axes get(Value value) const { return axesOf.lookup(value.getDefiningOp()); }
 
 private:
-  DenseMap<Operation *, unsigned> axesOf;
+  DenseMap<Operation *, Axes> axesOf;
 };
 } // namespace
 
 /// Whether some load moves with axis 0 but not axis 1, and another the other
 /// way round, as the operands of a matrix product do.
 static bool reusesAlongBothAxes(func::FuncOp kernel, const AxisAnalysis &axes) {
-  std::array<bool, 4> isRead{};
+  bool readsRows = false, readsColumns = false;
   kernel.walk([&](tile::LoadOp load) {
-    isRead[axes.get(load.getOperation()) & 3] |= load.getDims().size() > 1;
+    if (load.getDims().size() < 2)
+      return;
+    Axes moves = axes.get(load);
+    readsRows |= (moves.all & 3) == 1;
+    readsColumns |= (moves.all & 2) && !(moves.direct & 1);
   });
-  return isRead[1] && isRead[2];
+  return readsRows && readsColumns;
 }
 
 /// Persistence hides a block's first loads behind the end of the one before.
@@ -60,7 +74,8 @@ static bool gainsFromPersistence(const BlockKernel &kernel,
     suits &= instruction && kernel.warps > instruction->getWarps() && loop &&
              dot.getLhs().getDefiningOp<tile::LoadOp>() &&
              dot.getRhs().getDefiningOp<tile::LoadOp>() &&
-             !axes.get(loop.getLowerBound()) && !axes.get(loop.getUpperBound());
+             !axes.get(loop.getLowerBound()).all &&
+             !axes.get(loop.getUpperBound()).all;
   });
   // Rings never end here, so nothing large can reuse their memory.
   kernel.function.walk([&](Operation *op) {

@@ -11,8 +11,6 @@ from .._tiles import Tile, View, power_of_two
 
 # The choices that one block counts, and the groups or tiles that it compares at once.
 CHUNK, SOME = 128, 64
-# The tiles of rows whose blocks run together, and so share their operands in the cache.
-BAND = 8
 
 
 def _bins(indices: View, repeat: Tile, chunk: Tile, groups: Tile, what: str | None = None) -> Tile:
@@ -112,9 +110,9 @@ class Groups(NamedTuple):
     tiles: Any
     height: int
 
-    def grid(self, columns: int) -> tuple[int, int, int]:
+    def grid(self, columns: int) -> tuple[int, int]:
         """`columns` blocks for each tile."""
-        return BAND, columns, hd.cdiv(self.tiles.shape[1], BAND)
+        return self.tiles.shape[1], columns
 
 
 def _height(x: Operand, rows: int) -> int:
@@ -140,6 +138,5 @@ def cut(ends: Any, rows: int, x: Operand) -> Groups:
 
 def own_tile(tiles: View) -> tuple[Tile, Tile, Tile]:
     """The group, first row and end of the block's tile, on the grid of `Groups.grid`."""
-    tile = hd.block_id(2) * BAND + hd.block_id(0)
-    group, first, end = [tiles[i, tile].load() for i in hd.unroll(3)]
+    group, first, end = [tiles[i, hd.block_id(0)].load() for i in hd.unroll(3)]
     return group, first, end

@@ -31,6 +31,22 @@ func.func @matrix_product_walks_in_bands(%v: !view, %k: i64) {
 
 !view = !tile.view<?x?xf32>
 
+// CHECK-LABEL: @a_weight_that_a_table_chooses_walks_in_bands
+// CHECK: arith.minsi %{{.+}}, %c16_i32
+func.func @a_weight_that_a_table_chooses_walks_in_bands(
+    %v: !view, %groups: !tile.view<?xi64>, %k: i64) {
+  %x = tile.block_id 0
+  %y = tile.block_id 1
+  %group = tile.load %groups[%x] along [] : !tile.view<?xi64> -> i64
+  %a = tile.load %v[%x, %k] along [0, 1] : !view -> tensor<8x8xf32>
+  %b = tile.load %v[%group, %y] along [0, 1] : !view -> tensor<8x8xf32>
+  return
+}
+
+// -----
+
+!view = !tile.view<?x?xf32>
+
 // CHECK-LABEL: @nothing_shared_no_bands
 // CHECK: simt.block_id
 func.func @nothing_shared_no_bands(%v: !view) {
