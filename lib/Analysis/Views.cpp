@@ -83,6 +83,9 @@ static unsigned countLowZeros(Value value, unsigned &budget) {
   return TypeSwitch<Operation *, unsigned>(op)
       .Case<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(
           [&](auto op) { return least(op.getLhs(), op.getRhs()); })
+      .Case<arith::ExtSIOp, arith::ExtUIOp, tile::SplatOp, tile::BroadcastOp,
+            tile::ReshapeOp, tile::TransposeOp, layout::ConvertOp>(
+          [&](Operation *op) { return zeros(op->getOperand(0)); })
       .Case([&](arith::SelectOp op) {
         return least(op.getTrueValue(), op.getFalseValue());
       })

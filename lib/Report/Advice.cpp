@@ -67,7 +67,7 @@ Advice report::getPassAdvice(Operation *op, const Gpu &gpu) {
 
 Advice report::getIndexedAdvice() {
   return {"each element has its own address",
-          "use load or store for rows that are contiguous"};
+          "index the contiguous dimension with a start plus hd.arange(n)"};
 }
 
 Advice report::getStridedAdvice() {
@@ -79,7 +79,7 @@ Advice report::getStridedAdvice() {
 std::optional<Advice> report::findWindowObstacle(const WindowFacts &facts,
                                                  Type tile) {
   int64_t full = simt::kMaxAccessBytes / tile::getElementBytes(tile);
-  if (!facts.innerDim)
+  if (!facts.innerDim || tile::getShape(tile)[*facts.innerDim] == 1)
     return getStridedAdvice();
   if (facts.vector == 1)
     return Advice{"the tensor's rows do not start on multiples of 16 bytes",

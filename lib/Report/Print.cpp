@@ -120,13 +120,16 @@ static double getTeraflops(const Gpu &gpu, StringRef name) {
   llvm_unreachable("every factor has a case");
 }
 
-/// The picoseconds that all of `gpu` needs for the arithmetic of `work`.
-static double getComputingTime(const Work &work, const Gpu &gpu) {
-  // Matrix instructions and threads work at the same time.
-  double threads = 0, matrices = 0;
-  for (auto [unit, count] : work.flops)
-    (unit.empty() ? threads : matrices) +=
-        static_cast<double>(count) / getTeraflops(gpu, unit);
+/// Matrix instructions and threads work at the same time. Of the two, these are
+/// the picoseconds and the FLOPs of the one that all of `gpu` needs longer for.
+static std::pair<double, double> findBusierUnit(const Work &work,
+                                                const Gpu &gpu) {
+  std::pair<double, double> threads, matrices;
+  for (auto [unit, count] : work.flops) {
+    auto &[time, flops] = unit.empty() ? threads : matrices;
+    time += static_cast<double>(count) / getTeraflops(gpu, unit);
+    flops += static_cast<double>(count);
+  }
   return std::max(threads, matrices);
 }
 
@@ -145,16 +148,15 @@ static void printWork(raw_ostream &out, const Work &work, const Gpu *gpu) {
   out << "\n";
   if (!gpu || bytes == 0 || flops == 0)
     return;
-  double computing = getComputingTime(work, *gpu);
+  auto [computing, counted] = findBusierUnit(work, *gpu);
   double moving = bytes / gpu->product.terabytesPerSecond;
-  double peak = static_cast<double>(flops) / computing;
+  double peak = counted / computing;
   if (computing >= moving)
     out << formatv("    limited by arithmetic, to {0:F0} TFLOP/s\n", peak);
   else
     out << formatv("    limited by memory, to {0:F1} of {1:F0} TFLOP/s, unless "
                    "the cache serves {2:P0} of the bytes\n",
-                   static_cast<double>(flops) / moving, peak,
-                   1 - computing / moving);
+                   counted / moving, peak, 1 - computing / moving);
 }
 
 std::string Report::print(const llvm::SourceMgr &sources) const {

@@ -5,6 +5,7 @@
 #include "Words.h"
 
 #include "Simt/Simt.h"
+#include "heddle/Analysis/Indices.h"
 #include "heddle/Support/Kernel.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -48,7 +49,11 @@ public:
           readCopy(copy, describeStages(copy.getRing(), gpu));
         })
         .Case([&](block::CopyOutOp copy) { readCopy(copy, ""); })
-        .Case<tile::GatherOp, tile::ScatterOp>([&](auto) {
+        .Case<tile::GatherOp, tile::ScatterOp>([&](auto access) {
+          WindowFacts facts =
+              getRowFacts(access.getView(), access.getIndices());
+          if (facts.innerDim)
+            return addWindow(facts, "", std::nullopt);
           add(describeWidth(),
               op->hasAttr(attr::kWhy) ? getPassAdvice(op, gpu)
                                       : getIndexedAdvice(),
@@ -108,10 +113,8 @@ private:
             "alignment"};
   }
 
-  template <typename Op>
-  void addWindow(Op access, const std::string &route,
+  void addWindow(const WindowFacts &facts, const std::string &route,
                  std::optional<Advice> ofRoute) {
-    WindowFacts facts(access);
     std::string how = describeWidth();
     if (width > 1 && !facts.startsAligned)
       how += " if the offset is aligned, and otherwise single elements";
@@ -125,7 +128,8 @@ private:
 
   template <typename Op>
   void readWindow(Op access) {
-    addWindow(access, "", std::nullopt);
+    addWindow({access.getView(), access.getOffsets(), access.getDims()}, "",
+              std::nullopt);
     if (op->hasAttr(attr::kWhy))
       findings.push_back(
           {op->getLoc(),
@@ -150,7 +154,7 @@ private:
                 "store the operand with K as its contiguous dimension"};
     else if (gpu.hasDirectCopies)
       advice = getPassAdvice(op, gpu);
-    addWindow(load,
+    addWindow(facts,
               ", an iteration ahead through registers" +
                   describeStages(put.getRing(), gpu),
               advice);

@@ -3,7 +3,7 @@
 #include "Advice.h"
 #include "Words.h"
 
-#include "heddle/Analysis/Views.h"
+#include "heddle/Analysis/Indices.h"
 #include "heddle/Target/Backend.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -60,16 +60,20 @@ static std::optional<Finding> findOnCpu(Operation *op) {
     return {op->getLoc(), what + ": single elements", std::move(advice),
             Requirement::Vectorized};
   };
+  Finding inVectors{op->getLoc(), formatv("{0}: vectors of up to {1} elements",
+                                          what, Host::get().lanes)};
   return TypeSwitch<Operation *, Finding>(op)
       .Case<tile::LoadOp, tile::StoreOp>([&](auto access) -> Finding {
         auto inner = WindowFacts(access).innerDim;
         if (!inner || tile::getShape(tile)[*inner] == 1)
           return scattered(getStridedAdvice());
-        return {op->getLoc(), formatv("{0}: vectors of up to {1} elements",
-                                      what, Host::get().lanes)};
+        return inVectors;
       })
-      .Case<tile::GatherOp, tile::ScatterOp>(
-          [&](auto) { return scattered(getIndexedAdvice()); })
+      .Case<tile::GatherOp, tile::ScatterOp>([&](auto access) {
+        return getRowFacts(access.getView(), access.getIndices()).innerDim
+                   ? inVectors
+                   : scattered(getIndexedAdvice());
+      })
       .Default([&](Operation *) {
         return Finding{op->getLoc(), what + ": one atomic for each element"};
       });

@@ -3,7 +3,7 @@
 #include "heddle/Conversion/ThreadEmitter.h"
 
 #include "Simt/Simt.h"
-#include "heddle/Analysis/Views.h"
+#include "heddle/Analysis/Indices.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -18,9 +18,64 @@ constexpr size_t kMaxHoistedElements = 8;
 /// Receives the registers that one access moves, and its place.
 using AccessFn = function_ref<void(ArrayRef<size_t>, const Place &)>;
 
+/// Emits a thread's accesses, given a function that goes through them all.
+using Body = function_ref<Values(function_ref<void(AccessFn)>)>;
+
 static Value applyMask(ThreadEmitter &b, Value predicate, Value mask,
                        size_t index) {
   return mask ? b.bitAnd(b.getRegisters(mask)[index], predicate) : predicate;
+}
+
+//===----------------------------------------------------------------------===//
+// Vectors
+//===----------------------------------------------------------------------===//
+
+/// The registers of the vector that starts at register `index`. There are none
+/// if no vector starts there.
+static SmallVector<size_t> getVector(const Fragment &fragment, size_t index,
+                                     unsigned inner, unsigned width) {
+  uint32_t point = fragment.points[index];
+  if (width > 1 && fragment.coordinate(point, inner) % width != 0)
+    return {};
+  SmallVector<size_t> registers{index};
+  for (unsigned next : llvm::seq(1U, width))
+    registers.push_back(
+        fragment.find(point | fragment.layout.space.point(inner, next))
+            .value_or(index));
+  return registers;
+}
+
+/// Whether each run of `width` along `inner` has one mask, as after a
+/// broadcast.
+static bool sharesMasks(const Fragment &fragment, ValueRange mask,
+                        unsigned inner, unsigned width) {
+  uint32_t within = fragment.layout.space.point(inner, width - 1);
+  return llvm::all_of(llvm::enumerate(fragment.points), [&](auto entry) {
+    return mask[entry.index()] ==
+           mask[fragment.find(entry.value() & ~within).value_or(0)];
+  });
+}
+
+/// Calls `emit` with the widest vectors that are aligned and that the view's
+/// bounds do not cut. Where only the run time can tell, it is called on both
+/// sides of a branch: `getEnds` then ors all that the width must divide.
+static Values withWidestVectors(ThreadEmitter &b, const Fragment &fragment,
+                                const WindowFacts &facts, Value mask,
+                                function_ref<Value()> getEnds,
+                                function_ref<Values(unsigned)> emit) {
+  if (!facts.innerDim)
+    return emit(1);
+  unsigned inner = *facts.innerDim;
+  unsigned width =
+      std::gcd(std::min(facts.vector, fragment.layout.runInThread(inner)),
+               fragment.shape[inner]);
+  while (mask && !sharesMasks(fragment, b.getRegisters(mask), inner, width))
+    width /= 2;
+  if (width == 1 || (facts.startsAligned && facts.endsAligned))
+    return emit(width);
+  return b.choose(
+      b.eq(b.bitAnd(getEnds(), width - 1), 0), [&] { return emit(width); },
+      [&] { return emit(1); });
 }
 
 //===----------------------------------------------------------------------===//
@@ -54,77 +109,133 @@ static void forEachVector(ThreadEmitter &b, const Fragment &fragment,
         b.bitAnd(isInside, from.second));
   };
   for (auto [index, point] : llvm::enumerate(fragment.points)) {
+    SmallVector<size_t> registers = getVector(fragment, index, inner, width);
+    if (registers.empty())
+      continue;
     std::pair<Value, Value> place{first, predicate};
-    SmallVector<size_t> registers{index};
     if (space.rank() > 0) {
-      if (space.coordinate(point, inner) % width != 0)
-        continue;
       auto [row, isNew] = known.try_emplace(point & ~space.mask(inner), place);
       for (unsigned dim : llvm::seq(space.rank()))
         if (isNew && dim != inner)
           row->second = step(row->second, point, dim);
       place = step(row->second, point, inner);
-      for (unsigned next : llvm::seq(1U, width))
-        registers.push_back(
-            fragment.find(point | space.point(inner, next)).value_or(index));
     }
     access(registers,
            {window.base, place.first, applyMask(b, place.second, mask, index)});
   }
 }
 
-/// Whether each run of `width` along `inner` has one mask, as after a
-/// broadcast.
-static bool isUniform(const Fragment &fragment, ValueRange mask, unsigned inner,
-                      unsigned width) {
-  uint32_t within = fragment.layout.space.point(inner, width - 1);
-  return llvm::all_of(llvm::enumerate(fragment.points), [&](auto entry) {
-    return mask[entry.index()] ==
-           mask[fragment.find(entry.value() & ~within).value_or(0)];
-  });
-}
-
-/// Calls `body` to emit the accesses with the widest vectors that are aligned
-/// and that the view's bounds do not cut. Where only the run time can tell, it
-/// is called on both sides of a branch.
 template <typename Op>
-static Values
-withWidestVectors(ThreadEmitter &b, Op op, Type type, Value predicate,
-                  function_ref<Values(function_ref<void(AccessFn)>)> body) {
+static Values accessWindow(ThreadEmitter &b, Op op, Type type, Value predicate,
+                           Body body) {
   const Fragment &fragment = b.getFragment(type);
-  Values offsets = b.getScalars(op.getOffsets());
   WindowValues window = b.getWindow(op, op.getView(), op.getOffsets(),
                                     op.getDims(), fragment.shape);
-  WindowFacts facts(op);
+  WindowFacts facts(op.getView(), op.getOffsets(), op.getDims());
   unsigned inner = facts.innerDim.value_or(0);
-  auto emit = [&](unsigned width) {
-    return body([&](AccessFn access) {
-      forEachVector(b, fragment, window, b.bitAnd(window.isInside, predicate),
-                    op.getMask(), inner, width, access);
-    });
+  auto getEnds = [&] {
+    Value bounds = b.bitOr(window.dims[inner].first, window.dims[inner].count);
+    return b.bitOr(
+        bounds,
+        b.resize(b.getScalar(op.getOffsets()[op.getDims()[inner]]), 32));
   };
-  if (!facts.innerDim)
-    return emit(1);
-  unsigned width =
-      std::gcd(std::min(facts.vector, fragment.layout.runInThread(inner)),
-               fragment.shape[inner]);
-  while (op.getMask() &&
-         !isUniform(fragment, b.getRegisters(op.getMask()), inner, width))
-    width /= 2;
-  if (width == 1 || (facts.startsAligned && facts.endsAligned))
-    return emit(width);
-  Value ends =
-      b.bitOr(b.bitOr(window.dims[inner].first, window.dims[inner].count),
-              b.resize(offsets[op.getDims()[inner]], 32));
-  return b.choose(
-      b.eq(b.bitAnd(ends, width - 1), 0), [&] { return emit(width); },
-      [&] { return emit(1); });
+  return withWidestVectors(
+      b, fragment, facts, op.getMask(), getEnds, [&](unsigned width) {
+        return body([&](AccessFn access) {
+          forEachVector(b, fragment, window,
+                        b.bitAnd(window.isInside, predicate), op.getMask(),
+                        inner, width, access);
+        });
+      });
 }
 
+//===----------------------------------------------------------------------===//
+// Indices
+//===----------------------------------------------------------------------===//
+
+/// Covers a thread's share of the elements that indices name with vectors of
+/// `width` along `inner`.
 template <typename Op>
-static Value getFill(ThreadEmitter &b, Op op) {
-  return op.getFill() ? b.getScalar(op.getFill())
-                      : b.constant(getElementTypeOrSelf(op.getType()), 0);
+static void forEachIndex(ThreadEmitter &b, Op op, const Fragment &fragment,
+                         Value predicate, unsigned inner, unsigned width,
+                         AccessFn access) {
+  Value base;
+  if (b.usesBuffers(op.getView()) && !isa<tile::AtomicOp>(op))
+    base = b.getView(op.getView()).address;
+  for (auto [index, point] : llvm::enumerate(fragment.points)) {
+    SmallVector<size_t> registers = getVector(fragment, index, inner, width);
+    if (registers.empty())
+      continue;
+    Values indices;
+    for (Value tile : op.getIndices())
+      indices.push_back(b.getRegisters(tile)[index]);
+    auto [address, inside] =
+        b.getView(op.getView()).locate(b, indices, std::identity());
+    for (unsigned dim : llvm::seq(fragment.shape.size()))
+      inside = b.bitAnd(inside, b.isInside(fragment, point, dim));
+    inside = applyMask(b, b.bitAnd(inside, predicate), op.getMask(), index);
+    if (base)
+      address = b.resize(b.sub(address, base), 32);
+    access(registers, {base, address, inside});
+  }
+}
+
+/// Rows may start anywhere, so here each thread takes its own branch.
+template <typename Op>
+static Values accessRows(ThreadEmitter &b, Op op, Type type, Value predicate,
+                         Body body) {
+  const Fragment &fragment = b.getFragment(type);
+  WindowFacts facts = getRowFacts(op.getView(), op.getIndices());
+  unsigned inner = facts.innerDim.value_or(0);
+  auto getEnds = [&] {
+    int unit = getFacts(op.getView()).getUnitDim();
+    const ViewValues::Dim &bounds = b.getView(op.getView()).dims[unit];
+    Value ends = b.resize(b.bitOr(bounds.lower, bounds.upper), 32);
+    for (auto [point, index] : llvm::zip_equal(
+             fragment.points, b.getRegisters(op.getIndices()[unit])))
+      if (!facts.startsAligned && fragment.coordinate(point, inner) == 0)
+        ends = b.bitOr(ends, b.resize(index, 32));
+    return ends;
+  };
+  return withWidestVectors(
+      b, fragment, facts, op.getMask(), getEnds, [&](unsigned width) {
+        return body([&](AccessFn access) {
+          forEachIndex(b, op, fragment, predicate, inner, width, access);
+        });
+      });
+}
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+/// The body of a load or a gather.
+template <typename Op>
+static auto reading(ThreadEmitter &b, Op op) {
+  Value fill = op.getFill() ? b.getScalar(op.getFill())
+                            : b.constant(getElementTypeOrSelf(op.getType()), 0);
+  return [&b, fill, type = op.getType()](function_ref<void(AccessFn)> forEach) {
+    Values result(b.getFragment(type).points.size());
+    forEach([&](ArrayRef<size_t> registers, const Place &place) {
+      Value vector =
+          b.loadGlobal(place, b.pack(Values(registers.size(), fill)));
+      for (auto [index, value] : llvm::zip_equal(registers, b.unpack(vector)))
+        result[index] = value;
+    });
+    return result;
+  };
+}
+
+/// The body of a store or a scatter.
+static auto writing(ThreadEmitter &b, Value tile, bool collides) {
+  return [&b, tile, collides](function_ref<void(AccessFn)> forEach) {
+    forEach([&](ArrayRef<size_t> registers, const Place &place) {
+      auto elements = llvm::map_to_vector(
+          registers, [&](size_t index) { return b.getRegisters(tile)[index]; });
+      b.storeGlobal(place, b.pack(elements), collides);
+    });
+    return Values();
+  };
 }
 
 /// Moves the arithmetic after `start` out of its loop, if it is the same in
@@ -158,19 +269,13 @@ static void lower(ThreadEmitter &b, tile::LoadOp op) {
         b.getFragment(op.getType()).points.size() <= kMaxHoistedElements)
       hoistInvariants(start);
   });
-  Value fill = getFill(b, op);
-  b.bind(op,
-         withWidestVectors(b, op, op.getType(), b.i1(true), [&](auto forEach) {
-           Values result(b.getFragment(op.getType()).points.size());
-           forEach([&](ArrayRef<size_t> registers, const Place &place) {
-             Value vector =
-                 b.loadGlobal(place, b.pack(Values(registers.size(), fill)));
-             for (auto [index, value] :
-                  llvm::zip_equal(registers, b.unpack(vector)))
-               result[index] = value;
-           });
-           return result;
-         }));
+  auto body = reading(b, op);
+  b.bind(op, accessWindow(b, op, op.getType(), b.i1(true), body));
+}
+
+static void lower(ThreadEmitter &b, tile::GatherOp op) {
+  auto body = reading(b, op);
+  b.bind(op, accessRows(b, op, op.getType(), b.i1(true), body));
 }
 
 static Value isFirstHolder(ThreadEmitter &b, Value tile) {
@@ -179,83 +284,37 @@ static Value isFirstHolder(ThreadEmitter &b, Value tile) {
 
 static void lower(ThreadEmitter &b, tile::StoreOp op) {
   Value tile = op.getValue();
-  withWidestVectors(
-      b, op, tile.getType(), isFirstHolder(b, tile), [&](auto forEach) {
-        forEach([&](ArrayRef<size_t> registers, const Place &place) {
-          auto elements = llvm::map_to_vector(registers, [&](size_t index) {
-            return b.getRegisters(tile)[index];
-          });
-          b.storeGlobal(place, b.pack(elements), /*collides=*/false);
-        });
-        return Values();
-      });
-}
-
-//===----------------------------------------------------------------------===//
-// Indices
-//===----------------------------------------------------------------------===//
-
-/// Collects what `access` gives for each register and its place.
-template <typename Op>
-static Values forEachIndex(ThreadEmitter &b, Op op, Type type, Value predicate,
-                           function_ref<Value(size_t, const Place &)> access) {
-  const Fragment &fragment = b.getFragment(type);
-  Value base;
-  if (b.usesBuffers(op.getView()) && !isa<tile::AtomicOp>(op))
-    base = b.getView(op.getView()).address;
-  Values results;
-  for (auto [index, point] : llvm::enumerate(fragment.points)) {
-    Values indices;
-    for (Value tile : op.getIndices())
-      indices.push_back(b.getRegisters(tile)[index]);
-    auto [address, inside] =
-        b.getView(op.getView()).locate(b, indices, std::identity());
-    for (unsigned dim : llvm::seq(fragment.shape.size()))
-      inside = b.bitAnd(inside, b.isInside(fragment, point, dim));
-    inside = applyMask(b, b.bitAnd(inside, predicate), op.getMask(), index);
-    if (base)
-      address = b.resize(b.sub(address, base), 32);
-    results.push_back(access(index, {base, address, inside}));
-  }
-  return results;
-}
-
-static void lower(ThreadEmitter &b, tile::GatherOp op) {
-  Value fill = getFill(b, op);
-  b.bind(op, forEachIndex(b, op, op.getType(), b.i1(true),
-                          [&](size_t, const Place &place) {
-                            return b.loadGlobal(place, fill);
-                          }));
+  accessWindow(b, op, tile.getType(), isFirstHolder(b, tile),
+               writing(b, tile, /*collides=*/false));
 }
 
 static void lower(ThreadEmitter &b, tile::ScatterOp op) {
   Value tile = op.getValue();
-  forEachIndex(b, op, tile.getType(), isFirstHolder(b, tile),
-               [&](size_t index, const Place &place) {
-                 b.storeGlobal(place, b.getRegisters(tile)[index],
-                               /*collides=*/true);
-                 return Value();
-               });
+  accessRows(b, op, tile.getType(), isFirstHolder(b, tile),
+             writing(b, tile, /*collides=*/true));
 }
 
 static void lower(ThreadEmitter &b, tile::AtomicOp op) {
   Type element = getElementTypeOrSelf(op.getType());
-  auto update = [&](size_t index, const Place &place) {
+  Values results;
+  auto update = [&](ArrayRef<size_t> registers, const Place &place) {
     auto at = [&](Value tile) {
-      return tile ? b.getRegisters(tile)[index] : Value();
+      return tile ? b.getRegisters(tile)[registers.front()] : Value();
     };
-    return b.choose(
+    results.push_back(b.choose(
         place.predicate,
         [&]() -> Values {
           return {AtomicOp::create(b, element, op.getKind(), at(op.getValue()),
                                    place.address, at(op.getExpected()))};
         },
-        [&]() -> Values { return {b.constant(element, 0)}; })[0];
+        [&]() -> Values { return {b.constant(element, 0)}; })[0]);
   };
   // The barriers beside an ordered atomic extend these fences to the block.
   if (op.isRelease())
     FenceOp::create(b);
-  b.bind(op, forEachIndex(b, op, op.getType(), isFirstHolder(b, op), update));
+  forEachIndex(b, op, b.getFragment(op.getType()), isFirstHolder(b, op), 0, 1,
+               update);
+  b.bind(op, results);
   if (op.isAcquire())
     FenceOp::create(b);
 }

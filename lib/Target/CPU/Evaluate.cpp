@@ -2,6 +2,7 @@
 
 #include "LoopEmitter.h"
 
+#include "heddle/Analysis/Indices.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
@@ -108,29 +109,6 @@ Cost LoopEmitter::getCost(Source source, std::optional<unsigned> axis) const {
       reads.insert({operand, along});
   }
   return cost;
-}
-
-/// Whether a few steps show that `index` is the same all along `axis`.
-static bool isUniform(Value index, unsigned axis, unsigned depth = 4) {
-  Operation *op = index.getDefiningOp();
-  if (auto iota = dyn_cast_if_present<tile::IotaOp>(op))
-    return iota.getDim() != axis;
-  if (isa_and_present<arith::ConstantOp, tile::SplatOp>(op))
-    return true;
-  return op && depth > 0 && op->hasTrait<OpTrait::Elementwise>() &&
-         llvm::all_of(op->getOperands(), [&](Value operand) {
-           return isUniform(operand, axis, depth - 1);
-         });
-}
-
-/// Whether `index` goes up by one with each step along `axis`.
-static bool isConsecutive(Value index, unsigned axis, unsigned depth = 4) {
-  Operation *op = index.getDefiningOp();
-  if (auto iota = dyn_cast_if_present<tile::IotaOp>(op))
-    return iota.getDim() == axis;
-  return isa_and_present<arith::AddIOp, arith::SubIOp>(op) && depth > 0 &&
-         isConsecutive(op->getOperand(0), axis, depth - 1) &&
-         isUniform(op->getOperand(1), axis);
 }
 
 /// The constant `c`, if `index` is the coordinate on `dim`, xor `c`.

@@ -2,7 +2,7 @@
 
 #include "Prefetch.h"
 
-#include "heddle/Analysis/Views.h"
+#include "heddle/Analysis/Indices.h"
 #include "heddle/Conversion/Atomics.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -185,6 +185,41 @@ static Lanes locateIndices(LoopEmitter &b, Op op, Shape shape,
           {}};
 }
 
+/// The same, where the indices name neighbours along the position's axis.
+template <typename Op>
+static Lanes locateRow(LoopEmitter &b, Op op, Shape shape,
+                       const Position &position) {
+  const ViewValues &view = b.views.at(op.getView());
+  int unit = getFacts(op.getView()).getUnitDim();
+  Position first{position.index, std::nullopt, 1};
+  auto indices = llvm::map_to_vector(op.getIndices(), [&](Value index) {
+    return b.extract(b.evaluate(index, first), 0);
+  });
+  auto [address, startsInside] = view.locate(b, indices, std::identity());
+  indices[unit] = b.add(indices[unit], position.lanes - 1);
+  Value isFull =
+      b.bitAnd(startsInside, view.locate(b, indices, std::identity()).second);
+  if (int64_t extent = shape[*position.axis]; extent % position.lanes != 0)
+    isFull = b.bitAnd(isFull, b.slt(position.index[*position.axis],
+                                    extent - position.lanes + 1));
+  return {b.toPointer(address), locateIndices(b, op, shape, position).mask,
+          isFull};
+}
+
+template <typename Op>
+static void lowerIndexed(LoopEmitter &b, Op op, Shape shape,
+                         void (*lower)(LoopEmitter &, Op,
+                                       std::optional<unsigned>, Value,
+                                       Locator)) {
+  std::optional<unsigned> inner =
+      getRowFacts(op.getView(), op.getIndices()).innerDim;
+  lower(b, op, inner, {}, [&b, op, shape, inner](const Position &position) {
+    return inner && position.axis == inner
+               ? locateRow(b, op, shape, position)
+               : locateIndices(b, op, shape, position);
+  });
+}
+
 static void lowerAtomic(LoopEmitter &b, tile::AtomicOp op) {
   Shape shape = tile::getShape(op.getType());
   auto update = [&](const Position &position) {
@@ -215,11 +250,6 @@ static void lowerAtomic(LoopEmitter &b, tile::AtomicOp op) {
 }
 
 void heddle::cpu::lowerAccess(LoopEmitter &b, Operation *op) {
-  auto indexed = [&](auto op, Type type) {
-    return [&b, op, type](const Position &position) {
-      return locateIndices(b, op, tile::getShape(type), position);
-    };
-  };
   TypeSwitch<Operation *>(op)
       .Case([&](tile::LoadOp op) {
         lowerWindow(b, op, tile::getShape(op.getType()), lowerRead);
@@ -229,11 +259,11 @@ void heddle::cpu::lowerAccess(LoopEmitter &b, Operation *op) {
         lowerWindow(b, op, tile::getShape(op.getValue().getType()), lowerWrite);
       })
       .Case([&](tile::GatherOp op) {
-        lowerRead(b, op, std::nullopt, {}, indexed(op, op.getType()));
+        lowerIndexed(b, op, tile::getShape(op.getType()), lowerRead);
       })
       .Case([&](tile::ScatterOp op) {
-        lowerWrite(b, op, std::nullopt, {},
-                   indexed(op, op.getValue().getType()));
+        lowerIndexed(b, op, tile::getShape(op.getValue().getType()),
+                     lowerWrite);
       })
       .Case([&](tile::AtomicOp op) { lowerAtomic(b, op); });
 }

@@ -2,8 +2,8 @@
 
 #include "heddle/Analysis/BlockKernel.h"
 #include "heddle/Analysis/Decoded.h"
+#include "heddle/Analysis/Indices.h"
 #include "heddle/Analysis/Takes.h"
-#include "heddle/Analysis/Views.h"
 #include "heddle/Support/ControlFlow.h"
 #include "heddle/Target/WarpTiling.h"
 #include "heddle/Transforms/Passes.h"
@@ -44,14 +44,6 @@ static bool isElementwise(OpOperand &operand) {
     return operand.getOperandNumber() > 0 || matchExchange(take);
   return op->hasTrait<OpTrait::Elementwise>() || getAccessedView(op) ||
          isa<block::AwaitOp>(op);
-}
-
-/// Whether `mask`, if there is one, cuts no vector along `inner`.
-static bool isRowMask(Value mask, unsigned inner) {
-  if (!mask || mask.getDefiningOp<tile::SplatOp>())
-    return true;
-  auto broadcast = mask.getDefiningOp<tile::BroadcastOp>();
-  return broadcast && broadcast.getSource().getType().getDimSize(inner) == 1;
 }
 
 /// The layout of its source from which a rearrangement gives `result` without
@@ -288,15 +280,20 @@ private:
     layout::Shape shape = group.type.getShape();
     std::optional<unsigned> inner;
     unsigned vector = group.accesses.empty() ? 4 : 1;
+    auto suit = [&](const WindowFacts &facts, Value mask) {
+      if (!inner && facts.innerDim && shape[*facts.innerDim] > 1)
+        inner = facts.innerDim;
+      if (inner && inner == facts.innerDim &&
+          (!mask || isUniform(mask, *inner)))
+        vector = std::max(vector, facts.vector);
+    };
     for (Operation *op : group.accesses) {
       TypeSwitch<Operation *>(op)
           .Case<tile::LoadOp, tile::StoreOp, tile::AccumulateOp>([&](auto op) {
-            WindowFacts facts(op);
-            if (!inner && facts.innerDim && shape[*facts.innerDim] > 1)
-              inner = facts.innerDim;
-            if (inner && inner == facts.innerDim &&
-                isRowMask(op.getMask(), *inner))
-              vector = std::max(vector, facts.vector);
+            suit({op.getView(), op.getOffsets(), op.getDims()}, op.getMask());
+          })
+          .Case<tile::GatherOp, tile::ScatterOp>([&](auto op) {
+            suit(getRowFacts(op.getView(), op.getIndices()), op.getMask());
           });
     }
     return kernel.getBlocked(

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from sass_support import attention
 
 import heddle as hd
 from heddle._launch.compiled import find_ptxas
@@ -386,3 +387,9 @@ def test_pictures_show_waves_and_the_chips_banks(gpu, banks):
     assert len(set(zip(groups.flat, colours.flat, strict=True))) == len(set(colours.flat))
     assert len(set(colours.flat)) == banks // 4
     assert any(layout.shared and layout.tile == "64x16 float16" for layout in layouts)
+
+
+def test_work_beside_a_dot_does_not_raise_the_cards_peak():
+    x = hd.TensorSpec((256, 128), hd.float16)
+    report = attention.compile(x, x, x, x, 1.0, target="sm_90").report
+    assert " of 989 TFLOP/s" in report
