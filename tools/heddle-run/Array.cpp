@@ -172,6 +172,13 @@ Array Array::read(const std::string &path, const HeddleValueInfo &wanted) {
     return stored;
   Array result(layout);
   result.assign(stored);
+  // The strides of a broadcast or of sliding windows give several elements one
+  // place, so not every array survives the copy.
+  Array again(stored.tensor);
+  again.assign(result);
+  if (std::memcmp(again.tensor.data, stored.tensor.data, countBytes(layout)))
+    throw Error("the bundle was compiled for elements that share memory, as "
+                "those of a broadcast do, and here they differ");
   return result;
 }
 

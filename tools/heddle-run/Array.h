@@ -5,6 +5,7 @@
 
 #include "heddle-c/Bundle.h"
 
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -20,6 +21,9 @@ inline void check(HeddleStatus status) {
   if (status != HeddleSuccess)
     throw Error(heddleLastError());
 }
+
+template <typename T>
+using Owner = std::unique_ptr<T, void (*)(T *)>;
 
 /// It saturates, and then no file has so many.
 int64_t countBytes(const HeddleTensor &tensor);

@@ -90,7 +90,7 @@ std::optional<Array> Ranks::gather(Array shard,
   check(heddleWorldGather(world.get(), "the results", dense.tensor.data,
                           holdsFirstCopy(place) ? countBytes(dense.tensor) : 0,
                           &all, sizes.data()));
-  std::unique_ptr<void, void (*)(void *)> owner(all, std::free);
+  Owner<void> owner(all, std::free);
   if (rank)
     return std::nullopt;
 

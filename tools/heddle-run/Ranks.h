@@ -6,7 +6,6 @@
 #include "Array.h"
 #include "heddle-c/Ranks.h"
 
-#include <memory>
 #include <optional>
 
 namespace heddle::tool {
@@ -37,8 +36,8 @@ private:
 
   const HeddleBundle *opened;
   const HeddleBundlePlaces &places;
-  std::unique_ptr<HeddleWorld, void (*)(HeddleWorld *)> world;
-  std::unique_ptr<HeddleBundle, void (*)(HeddleBundle *)> joined;
+  Owner<HeddleWorld> world;
+  Owner<HeddleBundle> joined;
 };
 
 /// Such as "(dp=2, tp=4)".

@@ -9,7 +9,6 @@
 #include <fstream>
 #include <getopt.h>
 #include <iostream>
-#include <memory>
 #include <span>
 
 using namespace heddle::tool;
@@ -178,13 +177,12 @@ void execute(const Ranks &ranks, const HeddleRun &run, const Options &options) {
   check(heddlePlanLoad(findDevice(heddleBundleDescribe(bundle)->target,
                                   options.gpu, ranks.localRank),
                        bundle, &plan));
-  std::unique_ptr<HeddlePlan, void (*)(HeddlePlan *)> owner(plan,
-                                                            heddlePlanDestroy);
+  Owner<HeddlePlan> owner(plan, heddlePlanDestroy);
   if (options.trace.empty())
     return check(heddlePlanRun(plan, &run));
   char *json = nullptr;
   check(heddlePlanTrace(plan, &run, &json));
-  std::unique_ptr<char, void (*)(void *)> text(json, std::free);
+  Owner<void> text(json, std::free);
   if (ranks.rank == 0 && !(std::ofstream(options.trace) << json << std::flush))
     throw Error("cannot write " + options.trace);
 }
@@ -280,8 +278,7 @@ int main(int argc, char **argv) try {
 
   HeddleBundle *bundle = nullptr;
   check(heddleBundleOpen(argv[optind], &bundle));
-  std::unique_ptr<HeddleBundle, void (*)(HeddleBundle *)> owner(
-      bundle, heddleBundleDestroy);
+  Owner<HeddleBundle> owner(bundle, heddleBundleDestroy);
   if (options.describes) {
     describe(*heddleBundleDescribe(bundle),
              *heddleBundleDescribePlaces(bundle));

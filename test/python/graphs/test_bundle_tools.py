@@ -57,6 +57,16 @@ def test_the_runner_takes_any_dtype_and_strides(folder):
     assert_same(np.load("result0.npy").view(bfloat16), x - bfloat16(3))
 
 
+def test_the_runner_refuses_rows_that_differ_for_a_broadcast(folder):
+    x = np.broadcast_to(np.arange(4, dtype=np.float32), (3, 4))
+    hd.graph(lambda x: x + 1).compile(x, target="cpu").save("add")
+    np.save("x", x)
+    assert run("heddle-run", "add", "x.npy").returncode == 0
+    assert_same(np.load("result0.npy"), x + 1)
+    np.save("x", x * np.float32([[1], [1], [2]]))
+    assert "elements that share memory" in run("heddle-run", "add", "x.npy").stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
