@@ -5,6 +5,7 @@ import importlib.util
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 
@@ -12,8 +13,7 @@ def _become(name: str) -> NoReturn:
     # Python ignores these, and a new program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    program = os.path.join(os.path.dirname(__file__), "heddle", "bin", name)
-    os.execv(program, [name, *sys.argv[1:]])
+    os.execv(Path(__file__).parent / "heddle/bin" / name, [name, *sys.argv[1:]])
 
 
 def heddle_run() -> NoReturn:
@@ -24,6 +24,6 @@ def kernel_opt() -> NoReturn:
     # NVIDIA's package puts ptxas on no PATH.
     spec = importlib.util.find_spec("nvidia")
     folders = (spec and spec.submodule_search_locations) or ()
-    tools = [os.path.join(folder, "cu13", "bin") for folder in folders]
+    tools = [str(path) for folder in folders for path in sorted(Path(folder).glob("*/bin"))]
     os.environ["PATH"] = os.pathsep.join([*tools, *os.get_exec_path()])
     _become("kernel-opt")

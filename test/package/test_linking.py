@@ -75,16 +75,21 @@ def test_an_installed_prefix_can_be_moved(installed, check):
         assert f"{prefix}/bin/../lib/libheddle" in run("ldd", prefix / "bin" / program)
 
 
-def test_the_runtime_builds_and_installs_without_llvm(installed, check, request):
-    build = installed.folder / "build"
+def configure_runtime(build):
     options = "-DHEDDLE_BUILD_COMPILER=OFF", "-DHEDDLE_BUILD_TESTS=OFF", "-DCMAKE_CXX_COMPILER=g++"
     run("cmake", "-S", ROOT, "-B", build, "-G", "Ninja", *options)
-    commands = run("ninja", "-C", build, "-t", "commands")
+    return build
+
+
+def test_the_runtimes_own_build_uses_nothing_of_llvm(tmp_path):
+    commands = run("ninja", "-C", configure_runtime(tmp_path), "-t", "commands")
     assert "heddle-run" in commands
     assert not [word for word in ("llvm-", "lld", "clang") if word in commands]
-    if not request.config.option.rebuild:
-        pytest.skip("the rest needs --rebuild")
 
+
+@pytest.mark.skipif("not config.option.rebuild", reason="needs --rebuild")
+def test_the_runtime_builds_and_installs_alone(installed, check):
+    build = configure_runtime(installed.folder / "build")
     run("cmake", "--build", build)
     prefix = install_and_move(build, installed.folder)
     check(build_example(installed.folder, f"-DCMAKE_PREFIX_PATH={prefix}"))

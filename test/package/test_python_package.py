@@ -8,12 +8,18 @@ import sysconfig
 import zipfile
 
 import numpy as np
-import pytest
 from installed import ROOT
 
 import heddle as hd
 
 MODULES = "heddle", "torch", "triton", "jax"
+
+
+def pytest_generate_tests(metafunc):
+    if "order" in metafunc.fixturenames:
+        every = metafunc.config.option.all_orders
+        orders = list(itertools.permutations(MODULES)) if every else [MODULES, MODULES[::-1]]
+        metafunc.parametrize("order", orders, ids="-".join)
 
 
 def test_the_wheel_is_small_and_has_each_library_once(wheel):
@@ -65,10 +71,7 @@ def test_it_compiles_and_runs_with_no_other_tool(installed):
     assert not [path for path in paths if foreign.search(path)]
 
 
-@pytest.mark.parametrize("order", itertools.permutations(MODULES), ids="-".join)
-def test_it_shares_a_process_with_the_frameworks(installed, order, request):
-    if order not in (MODULES, MODULES[::-1]) and not request.config.option.all_orders:
-        pytest.skip("needs --all-orders")
+def test_it_shares_a_process_with_the_frameworks(installed, order):
     installed.run("python", "beside.py", sysconfig.get_path("platlib"), *order)
 
 

@@ -49,8 +49,9 @@ def use_torch():
     assert entry.dist.version == hd.__version__
     model = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.GELU())
     x = torch.randn(4, 16)
-    with torch.no_grad():
+    with torch.no_grad(), hd.explain() as explanation:
         torch.testing.assert_close(torch.compile(model, backend="heddle")(x), model(x))
+    assert explanation.launches and not explanation.fallbacks
 
 
 def use_jax():
