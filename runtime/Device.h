@@ -58,9 +58,14 @@ struct HeddleDevice {
   virtual void copy(void *to, const void *from, size_t size,
                     HeddleStream stream) = 0;
 
+  /// Where its kernels reach these bytes of the host's, of which there are
+  /// some.
+  virtual void *map(void *memory, size_t size) = 0;
+
   virtual HeddleStream createStream() = 0;
   virtual void destroyStream(HeddleStream stream) = 0;
   virtual void wait(HeddleStream stream, HeddleStream other) = 0;
+  virtual void finish(HeddleStream stream) = 0;
   virtual bool isCapturing(HeddleStream stream) = 0;
   virtual void synchronize(HeddleListener listener) = 0;
 

@@ -131,6 +131,11 @@ HeddleStatus heddleStreamWait(HeddleDevice *device, HeddleStream stream,
   return guarded([&] { device->wait(stream, other); });
 }
 
+HeddleStatus heddleStreamSynchronize(HeddleDevice *device,
+                                     HeddleStream stream) {
+  return guarded([&] { device->finish(stream); });
+}
+
 HeddleStatus heddleStreamIsCapturing(HeddleDevice *device, HeddleStream stream,
                                      bool *capturing) {
   return guarded([&] { *capturing = device->isCapturing(stream); });
@@ -146,6 +151,20 @@ HeddleStatus heddleMakeList(const HeddleListItem *items, size_t count,
 
 const char *heddleFindFlaw(const HeddleTensor *tensor) {
   return findFlaw(*tensor);
+}
+
+HeddleStatus heddleMapTensor(HeddleDevice *device, HeddleTensor *tensor) {
+  return guarded([&] {
+    if (const char *flaw = findFlaw(*tensor))
+      fail(HeddleInvalid, "the tensor ", flaw);
+    ByteRange range = byteRange(*tensor);
+    if (range.empty())
+      return;
+    size_t before = uintptr_t(tensor->data) - range.begin;
+    void *mapped = device->map(static_cast<char *>(tensor->data) - before,
+                               range.end - range.begin);
+    tensor->data = static_cast<char *>(mapped) + before;
+  });
 }
 
 HeddleStatus heddleFindFacts(const HeddleArgument *arguments,

@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 namespace heddle::python {
 namespace {
 
 constexpr int maxNesting = 32;
-constexpr size_t maxKeySize = size_t(1) << 24;
+constexpr size_t maxKeySize = size_t(1) << 24, maxFields = 4096;
 
 bool isNumPyScalar(py::handle value) {
   static py::handle generic = importName("numpy", "generic");
@@ -60,15 +61,18 @@ void appendConstant(std::string &key, py::handle value, int depth) {
 [[noreturn]] void refuseValue(py::handle value) {
   throw BadArgument{"is a " + typeName(value) +
                     ", not a tensor, int, float or bool; for a compile-time "
-                    "value, annotate the parameter with hd.Const"};
+                    "value, annotate it with hd.Const"};
 }
 
-/// A tuple of other things is more likely meant as a constant.
-bool isList(py::handle value) {
-  PyObject *object = value.ptr();
-  return PyList_Check(object) ||
-         (PyTuple_Check(object) && PyTuple_GET_SIZE(object) > 0 &&
-          hasDLPackProtocol(PyTuple_GET_ITEM(object, 0)));
+bool isNamedTuple(py::handle tuple) {
+  return !PyTuple_CheckExact(tuple.ptr()) &&
+         py::hasattr(py::type::handle_of(tuple), "_fields");
+}
+
+/// As a parameter's value, a plain tuple of only tensors is a list.
+bool passesForList(const py::tuple &tuple) {
+  return !tuple.empty() && !isNamedTuple(tuple) &&
+         std::all_of(tuple.begin(), tuple.end(), hasDLPackProtocol);
 }
 
 template <typename Read>
@@ -172,47 +176,48 @@ std::vector<py::handle> Signature::bind(PyObject *const *values,
 
 Call::Call(const Signature &signature, std::vector<py::handle> values)
     : signature(signature), values(std::move(values)) {
-  try {
-    read();
-    chooseDevice();
-  } catch (const BadArgument &error) {
-    refuse(signature.kernel + ": argument " + nameOf(current) + " " +
-           error.reason);
+  read();
+}
+
+void Call::takeAsLists(const py::tuple &parameters) {
+  values.resize(signature.parameters.size());
+  for (py::handle position : parameters) {
+    py::handle &value = values[position.cast<size_t>()];
+    auto tuple =
+        std::ranges::find(tuples, position.cast<size_t>(), &Tuple::value);
+    value = replacements.emplace_back(py::list(tuple->fields));
   }
+  arguments.clear();
+  longRows.clear();
+  pinned.clear();
+  slots.clear();
+  lists.clear();
+  tuples.clear();
+  traceKey.clear();
+  read();
 }
 
 void Call::read() {
+  try {
+    readValues();
+    chooseDevice();
+  } catch (const BadArgument &error) {
+    blame(current, error.reason);
+  }
+}
+
+void Call::readValues() {
   arguments.reserve(values.size());
   slots.reserve(values.size());
   traceKey.reserve(24 * values.size());
   TensorReader reader(TensorReader::Lifetime::Call);
   std::vector<py::handle> byProtocol;
-  for (current = 0; current < values.size(); ++current) {
-    py::handle value = values[current];
-    if (signature.parameters[current].isConst || value.is_none()) {
-      traceKey.push_back('c');
-      appendConstant(traceKey, value, 0);
-      continue;
-    }
-    traceKey.push_back('r');
-    size_t index = slots.size();
-    slots.push_back({current});
-    HeddleArgument &argument = arguments.emplace_back();
-    if (readScalar(value, argument))
-      continue;
-    if (std::optional<Tensor> tensor = reader.readDirectly(value))
-      setTensor(index, std::move(*tensor));
-    else if (readNumPyScalar(value, argument))
-      continue;
-    else if (isList(value))
-      startList(reader, byProtocol);
-    else if (hasDLPackProtocol(value))
-      byProtocol.push_back(value);
-    else
-      refuseValue(value);
+  for (size_t i = 0; i < signature.parameters.size(); ++i) {
+    current = i;
+    readValue(signature.parameters[i].isConst, 0, reader, byProtocol);
   }
   for (size_t i = 0; !byProtocol.empty() && i < slots.size(); ++i) {
-    current = slots[i].parameter;
+    current = slots[i].value;
     if (std::ranges::count(byProtocol, values[current].ptr(),
                            [](py::handle each) { return each.ptr(); }))
       setTensor(i, reader.readByProtocol(values[current], byProtocol));
@@ -230,6 +235,68 @@ void Call::read() {
   }
 }
 
+void Call::readValue(bool isConst, int depth, TensorReader &reader,
+                     std::vector<py::handle> &byProtocol) {
+  py::handle value = values[current];
+  if (isConst || value.is_none()) {
+    traceKey.push_back('c');
+    return appendConstant(traceKey, value, 0);
+  }
+  bool isTuple = PyTuple_Check(value.ptr());
+  if (isTuple) {
+    auto tuple = py::reinterpret_borrow<py::tuple>(value);
+    if (depth > 0 || !passesForList(tuple))
+      return readTuple(std::move(tuple), depth, reader, byProtocol);
+  }
+  traceKey.push_back('r');
+  size_t index = slots.size();
+  slots.push_back({current});
+  HeddleArgument &argument = arguments.emplace_back();
+  if (readScalar(value, argument))
+    return;
+  if (std::optional<Tensor> tensor = reader.readDirectly(value))
+    return setTensor(index, std::move(*tensor));
+  if (readNumPyScalar(value, argument))
+    return;
+  if (isTuple || PyList_Check(value.ptr()))
+    return startList(reader, byProtocol);
+  if (hasDLPackProtocol(value))
+    return byProtocol.push_back(value);
+  if (!py::hasattr(py::type::handle_of(value), "_as_fields"))
+    refuseValue(value);
+  slots.pop_back();
+  arguments.pop_back();
+  traceKey.pop_back();
+  readTuple(value.attr("_as_fields")(), depth, reader, byProtocol);
+}
+
+void Call::readTuple(py::tuple fields, int depth, TensorReader &reader,
+                     std::vector<py::handle> &byProtocol) {
+  static py::handle findConstants =
+      importName("heddle._frontend", "const_fields");
+  size_t first = values.size(), count = fields.size();
+  if (depth == maxNesting)
+    throw BadArgument{"nests tuples more than " + std::to_string(maxNesting) +
+                      " deep"};
+  if (first + count > signature.parameters.size() + maxFields)
+    throw BadArgument{"takes the launch past " + std::to_string(maxFields) +
+                      " fields"};
+  traceKey.push_back('t');
+  appendBytes(traceKey, Py_TYPE(fields.ptr()));
+  appendBytes(traceKey, count);
+  py::tuple constants = findConstants(py::type::handle_of(fields));
+  for (py::handle field : fields)
+    values.push_back(field);
+  tuples.push_back({current, first, std::move(fields)});
+  for (size_t i = 0, next = 0; i < count; ++i) {
+    bool isConst =
+        next < constants.size() && constants[next].cast<size_t>() == i;
+    next += isConst;
+    current = first + i;
+    readValue(isConst, depth + 1, reader, byProtocol);
+  }
+}
+
 /// Follows the carriers of a packed tensor with its first element and count.
 void Call::addBounds(size_t index) {
   const Packing &packing = *slots[index].packing;
@@ -240,7 +307,7 @@ void Call::addBounds(size_t index) {
   if (carriers.shape[packing.axis] > INT32_MAX / carriers.elementBits)
     longRows.push_back(index);
 
-  slots.insert(slots.begin() + index + 1, 2, Slot{slots[index].parameter});
+  slots.insert(slots.begin() + index + 1, 2, Slot{slots[index].value});
   auto bounds = arguments.insert(arguments.begin() + index + 1, 2, {});
   bounds[0].kind = bounds[1].kind = HeddleArgumentInt;
   bounds[0].integer = packing.first;
@@ -270,7 +337,7 @@ void Call::startList(TensorReader &reader,
 void Call::finishList(List &list, TensorReader &reader,
                       std::span<const py::handle> byProtocol) {
   Slot &slot = slots[list.slot];
-  current = slot.parameter;
+  current = slot.value;
   // That of an empty list.
   slot.dtype = kDLFloat * 256 + 32;
   bool readOnly = false;
@@ -314,23 +381,57 @@ void Call::setTensor(size_t index, Tensor &&tensor) {
 }
 
 void Call::chooseDevice() {
-  const Slot *first = nullptr;
-  for (const Slot &slot : slots) {
-    if (!slot.device)
-      continue;
-    if (!first) {
-      first = &slot;
-      device = *slot.device;
-    }
-    current = slot.parameter;
-    if (*slot.device != device)
-      throw BadArgument{"is on " + slot.device->name() + ", but " +
-                        nameOf(first->parameter) + " is on " + device.name()};
-  }
+  auto onGpu = std::ranges::find_if(slots, [](const Slot &slot) {
+    return slot.device && !slot.device->isHost();
+  });
+  if (onGpu == slots.end())
+    return;
+  device = *onGpu->device;
+  for (size_t i = 0; i < slots.size(); ++i)
+    if (slots[i].device && *slots[i].device != device)
+      mapPinned(i, *onGpu);
 }
 
-std::string Call::nameOf(size_t parameter) const {
-  return "'" + std::string(signature.parameters[parameter].name) + "'";
+/// Takes an argument that is not on the launch's GPU.
+void Call::mapPinned(size_t index, const Slot &onGpu) {
+  current = slots[index].value;
+  auto mismatch = [&](const char *advice) {
+    return BadArgument{"is on " + slots[index].device->name() + ", but '" +
+                       nameOf(onGpu.value) + "' is on " + device.name() +
+                       advice};
+  };
+  if (!slots[index].device->isHost() || arguments[index].isList)
+    throw mismatch("");
+  HeddleStatus status =
+      heddleMapTensor(device.open(), &arguments[index].tensor);
+  if (status == HeddleInvalid)
+    throw mismatch("; move it there, or pin its memory if it is only read");
+  check(status);
+  pinned.push_back(index);
+}
+
+void Call::checkWrites(const bool *written) const {
+  for (size_t index : pinned)
+    if (written[index])
+      blame(slots[index].value, "is pinned host memory, which a kernel on " +
+                                    device.name() + " can read but not write");
+}
+
+std::string Call::nameOf(size_t value) const {
+  for (const Tuple &tuple : tuples) {
+    size_t field = value - tuple.firstField;
+    if (value < tuple.firstField || field >= tuple.fields.size())
+      continue;
+    if (!isNamedTuple(tuple.fields))
+      return nameOf(tuple.value) + "[" + std::to_string(field) + "]";
+    return nameOf(tuple.value) + "." +
+           std::string(py::str(tuple.fields.attr("_fields")[py::int_(field)]));
+  }
+  return signature.parameters[value].name;
+}
+
+void Call::blame(size_t value, const std::string &reason) const {
+  refuse(signature.kernel + ": argument '" + nameOf(value) + "' " + reason);
 }
 
 py::list Call::describe() const {
@@ -344,35 +445,48 @@ py::list Call::describe() const {
     py::handle type = reinterpret_cast<PyObject *>(types[argument.kind]);
     const Slot &slot = slots[i];
     if (type) {
-      result[slot.parameter] = py::make_tuple("scalar", type);
+      result[slot.value] = py::make_tuple("scalar", type);
     } else if (const Packing *packing = slot.packing) {
-      result[slot.parameter] = py::make_tuple(
+      result[slot.value] = py::make_tuple(
           "packed", slot.dtype, argument.tensor.rank, packing->axis,
           py::tuple(py::bytes(packing->order)), packing->exact);
       i += 2;
     } else {
-      result[slot.parameter] =
+      result[slot.value] =
           py::make_tuple("tensor", slot.dtype, argument.tensor.rank);
     }
   }
   for (const List &list : lists)
-    result[slots[list.slot].parameter] =
+    result[slots[list.slot].value] =
         py::make_tuple("list", slots[list.slot].dtype);
-  return result;
+  auto slice = [&](size_t first, size_t count) {
+    return steal(PyList_GetSlice(result.ptr(), py::ssize_t(first),
+                                 py::ssize_t(first + count)));
+  };
+  // An inner tuple comes after the one that holds it.
+  for (const Tuple &tuple : std::views::reverse(tuples))
+    result[tuple.value] =
+        py::make_tuple("tuple", py::type::handle_of(tuple.fields),
+                       slice(tuple.firstField, tuple.fields.size()));
+  return slice(0, signature.parameters.size());
 }
 
-bool Call::hasElements(size_t parameter) const {
-  auto slot = std::ranges::find(slots, parameter, &Slot::parameter);
-  return slot != slots.end() &&
-         arguments[slot - slots.begin()].kind == HeddleArgumentTensor;
-}
-
-std::vector<int64_t> Call::sizesOf(size_t parameter) const {
-  auto slot = std::ranges::find(slots, parameter, &Slot::parameter);
+std::vector<int64_t> Call::sizesOf(size_t parameter, bool withScalars) const {
+  if (auto tuple = std::ranges::find(tuples, parameter, &Tuple::value);
+      tuple != tuples.end()) {
+    std::vector<int64_t> sizes;
+    for (size_t i = 0; i < tuple->fields.size(); ++i)
+      std::ranges::copy(sizesOf(tuple->firstField + i, withScalars),
+                        std::back_inserter(sizes));
+    return sizes;
+  }
+  auto slot = std::ranges::find(slots, parameter, &Slot::value);
   if (slot == slots.end())
     return {};
   size_t index = slot - slots.begin();
   const HeddleArgument &argument = arguments[index];
+  if (argument.kind != HeddleArgumentTensor && !withScalars)
+    return {};
   if (argument.kind == HeddleArgumentBool)
     return {argument.boolean};
   if (argument.kind == HeddleArgumentFloat)
@@ -404,7 +518,7 @@ void Call::markChanged(const bool *written) const {
   };
   for (size_t i = 0; i < slots.size(); ++i)
     if (written[i])
-      add(values[slots[i].parameter]);
+      add(values[slots[i].value]);
   for (const List &list : lists)
     if (written[list.slot])
       for (py::handle item : list.items)
@@ -415,7 +529,7 @@ void Call::markChanged(const bool *written) const {
 
 py::dict Call::valuesByName() const {
   py::dict result;
-  for (size_t i = 0; i < values.size(); ++i)
+  for (size_t i = 0; i < signature.parameters.size(); ++i)
     result[signature.parameters[i].name] = values[i];
   return result;
 }

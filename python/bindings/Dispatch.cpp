@@ -3,8 +3,9 @@
 // A launch makes two look-ups. Types and constants lead to a specialization,
 // which is a trace whose guards hold. That says which tensors are written, so
 // the facts can be found; they, the target and the options lead to a module.
-// Python runs only on a miss. The tables are Python's, in heddle._dispatch, so
-// that the collector sees the cycles through a kernel's globals.
+// Python runs only on a miss. The tables are Python's, in
+// heddle._launch.dispatch, so that the collector sees the cycles through a
+// kernel's globals.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,7 +23,8 @@ struct Names {
              signature = intern("signature"),
              specializations = intern("specializations"),
              guards = intern("guards"), snapshots = intern("snapshots"),
-             written = intern("written"), modules = intern("modules");
+             written = intern("written"), lists = intern("lists"),
+             modules = intern("modules");
 };
 
 const Names &names() {
@@ -69,13 +71,21 @@ bool isCurrent(py::handle specialization) {
   return true;
 }
 
-py::object findSpecialization(py::handle dispatcher, const Call &call) {
+py::object findByKey(py::handle dispatcher, const Call &call) {
   py::bytes key(call.key());
   if (py::object known = find(get(dispatcher, names().specializations), key))
     for (py::handle specialization : py::tuple(known))
       if (isCurrent(specialization))
         return py::reinterpret_borrow<py::object>(specialization);
   return dispatcher.attr("specialize")(key, call.describe());
+}
+
+py::object findSpecialization(py::handle dispatcher, Call &call) {
+  py::object specialization = findByKey(dispatcher, call);
+  if (call.hasTuples())
+    if (py::tuple lists = get(specialization, names().lists); !lists.empty())
+      call.takeAsLists(lists);
+  return specialization;
 }
 
 /// It lasts as long as the specialization.
@@ -86,11 +96,15 @@ const bool *writtenBy(py::handle specialization) {
 
 std::vector<HeddleFacts> findFacts(const bool *written, const Call &call,
                                    std::string_view target) {
+  call.checkWrites(written);
   std::vector<HeddleFacts> facts(call.arguments.size());
   check(heddleFindFacts(call.arguments.data(), written, facts.size(),
                         facts.data()));
   for (size_t index : call.longRows)
     facts[index].small = facts[index].mappable = false;
+  // No document promises that a tensor map may describe host memory.
+  for (size_t index : call.pinned)
+    facts[index].mappable = false;
   // The other facts are worth less on a CPU than the compiles they would cause.
   if (target == "cpu")
     for (HeddleFacts &each : facts)
@@ -144,7 +158,8 @@ py::object findModule(py::handle kernel, py::handle specialization,
 }
 
 Grid findGrid(const Signature &signature, py::handle grid, const Call &call) {
-  static py::handle callGrid = importName("heddle._dispatch", "call_by_name");
+  static py::handle callGrid =
+      importName("heddle._launch.dispatch", "call_by_name");
   if (!PyCallable_Check(grid.ptr()))
     return readGrid(signature.kernel, grid);
   return readGrid(signature.kernel,
@@ -220,14 +235,13 @@ BoundCall::sizes(const std::optional<std::vector<size_t>> &parameters) const {
   std::string key;
   if (parameters) {
     for (size_t parameter : *parameters)
-      for (int64_t size : call->sizesOf(parameter))
+      for (int64_t size : call->sizesOf(parameter, /*withScalars=*/true))
         appendBytes(key, size);
     return key;
   }
   for (size_t i = 0; i < unwrap<Signature>(signature).parameters.size(); ++i)
-    if (call->hasElements(i))
-      for (int64_t size : call->sizesOf(i))
-        appendBytes(key, std::bit_ceil(uint64_t(size)));
+    for (int64_t size : call->sizesOf(i, /*withScalars=*/false))
+      appendBytes(key, std::bit_ceil(uint64_t(size)));
   return key;
 }
 
@@ -239,13 +253,24 @@ py::object BoundCall::ir() const {
 }
 
 py::object BoundCall::load() const {
-  return findModule(kernel, findSpecialization(dispatcher, *call), *call);
+  py::object specialization = findSpecialization(dispatcher, *call);
+  return findModule(kernel, specialization, *call);
 }
 
 std::vector<double> BoundCall::time(py::handle grid, size_t count) const {
   Grid extents = findGrid(signature.cast<const Signature &>(), grid, *call);
   py::object module = load();
   return module.cast<const Module &>().time(*call, extents, count);
+}
+
+py::list BoundCall::count(py::handle grid) const {
+  Grid extents = findGrid(signature.cast<const Signature &>(), grid, *call);
+  py::object specialization = findSpecialization(dispatcher, *call);
+  py::object module = findModule(kernel, specialization, *call);
+  py::list counts;
+  unwrap<Module>(module).launch(*call, extents, writtenBy(specialization),
+                                &counts);
+  return counts;
 }
 
 Grid readGrid(const std::string &kernel, py::handle grid) {

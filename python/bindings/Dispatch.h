@@ -37,7 +37,10 @@ public:
 
   std::vector<double> time(py::handle grid, size_t count) const;
 
-  std::unique_ptr<const Call> call;
+  /// Launches, and gives what a simulator counted on each line.
+  py::list count(py::handle grid) const;
+
+  std::unique_ptr<Call> call;
 
 private:
   py::object kernel, dispatcher, signature;

@@ -23,7 +23,8 @@ public:
   /// Prints, and raises the error that goes with `status`.
   void deliver(HeddleStatus status) const {
     if (!messages.empty()) {
-      py::object show = py::module_::import("heddle._messages").attr("show");
+      py::object show =
+          py::module_::import("heddle._launch.messages").attr("show");
       for (const Message &message : messages)
         show(int(message.kind), decode(message.kernel), decode(message.file),
              message.line, message.block, message.parts());

@@ -106,6 +106,13 @@ void Module::launch(const Call &call, const Grid &grid, const bool *written,
   if (written && status != HeddleInvalid)
     call.markChanged(written);
   inbox.deliver(status);
+  // An allocator of host memory knows nothing of this stream, and may reuse a
+  // tensor as soon as the caller lets go of it.
+  if (!call.pinned.empty() && !isCaptured(call)) {
+    HeddleDevice *device = call.device.open();
+    check(withoutGil(
+        [&] { return heddleStreamSynchronize(device, call.stream); }));
+  }
   if (counts)
     inbox.appendCounts(*counts);
 }
@@ -119,6 +126,12 @@ std::vector<double> Module::time(const Call &call, const Grid &grid,
     return heddleTime(loaded.get(), &launch, count, seconds.data());
   }));
   return seconds;
+}
+
+bool isCaptured(const Call &call) {
+  bool capturing = false;
+  check(heddleStreamIsCapturing(call.device.open(), call.stream, &capturing));
+  return capturing;
 }
 
 void synchronize() {

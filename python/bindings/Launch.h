@@ -45,6 +45,9 @@ private:
       nullptr, heddleModuleDestroy};
 };
 
+/// Whether the call's stream puts its work into a graph.
+bool isCaptured(const Call &call);
+
 void synchronize();
 
 /// From HEDDLE_SIM_SEED.

@@ -189,20 +189,15 @@ py::list launchModule(const Module &module, py::handle grid,
   return counts;
 }
 
-bool isCaptured(const BoundCall &bound) {
-  bool capturing = false;
-  check(heddleStreamIsCapturing(bound.call->device.open(), bound.call->stream,
-                                &capturing));
-  return capturing;
-}
-
 void bindLaunches(py::module_ &module) {
   py::class_<BoundCall>(module, "BoundCall")
       .def(py::init<const py::object &, const py::tuple &, const py::dict &>())
       .def("ir", &BoundCall::ir)
       .def("load", &BoundCall::load)
       .def("time", &BoundCall::time)
-      .def("is_captured", &isCaptured)
+      .def("count", &BoundCall::count)
+      .def("is_captured",
+           [](BoundCall &self) { return isCaptured(*self.call); })
       .def("device", [](BoundCall &self) { return self.call->device; })
       .def("describe", [](BoundCall &self) { return self.call->describe(); })
       .def("values", [](BoundCall &self) { return self.call->valuesByName(); });

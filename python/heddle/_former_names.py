@@ -7,6 +7,3 @@ from ._launch import compiled, kernel, pictures
 
 for _module in array, conversions, compiled, kernel, pictures:
     sys.modules[f"heddle._{_module.__name__.rpartition('.')[2]}"] = _module
-
-from ._launch import dispatch, messages  # noqa
-sys.modules["heddle._dispatch"], sys.modules["heddle._messages"] = dispatch, messages

@@ -99,6 +99,10 @@ HEDDLE_RUNTIME_API HeddleStatus heddleStreamWait(HeddleDevice *device,
                                                  HeddleStream stream,
                                                  HeddleStream other);
 
+/** Waits for the stream's work. The stream must not be under capture. */
+HEDDLE_RUNTIME_API HeddleStatus heddleStreamSynchronize(HeddleDevice *device,
+                                                        HeddleStream stream);
+
 /** Whether the stream's work goes into a graph instead of running. */
 HEDDLE_RUNTIME_API HeddleStatus heddleStreamIsCapturing(HeddleDevice *device,
                                                         HeddleStream stream,
@@ -121,6 +125,11 @@ typedef struct HeddleTensor {
 
 /** Why no kernel can take it, such as "has a negative extent"; or NULL. */
 HEDDLE_RUNTIME_API const char *heddleFindFlaw(const HeddleTensor *tensor);
+
+/** Gives a tensor in pinned host memory the address at which the device's
+ * kernels reach it. Pageable memory is `HeddleInvalid`, except on the host. */
+HEDDLE_RUNTIME_API HeddleStatus heddleMapTensor(HeddleDevice *device,
+                                                HeddleTensor *tensor);
 
 typedef enum HeddleArgumentKind {
   HeddleArgumentTensor = 0,

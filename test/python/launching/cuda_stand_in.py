@@ -83,8 +83,48 @@ def test_a_gpu_takes_the_chosen_target_if_it_can(device, chosen, expected, capfd
 
 
 def test_tensors_must_share_a_device():
-    with pytest.raises(hd.LaunchError, match="argument 'out' is on cuda:0, but 'x' is on cpu"):
+    with pytest.raises(hd.LaunchError, match=r"'x' is on cpu, but 'out' is on cuda:0; .* pin its"):
         copy[1](np.zeros(4), hd.empty(4, float, device="cuda"))
+    with pytest.raises(hd.LaunchError, match=r"'out' is on cuda:2, but 'x' is on cuda:0$"):
+        copy[1](hd.empty(4, float, device="cuda"), hd.empty(4, float, device="cuda:2"))
+
+
+@pytest.fixture
+def pinned():
+    """32 float64s, which are never freed."""
+    memory, context = ctypes.c_void_p(), ctypes.c_void_p()
+    assert DRIVER.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert DRIVER.cuCtxPushCurrent_v2(context) == 0
+    assert DRIVER.cuMemHostAlloc(ctypes.byref(memory), ctypes.c_size_t(256), 2) == 0
+    assert DRIVER.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
+    return memory_at(memory.value, 32, ctypes.c_double)
+
+
+def test_pinned_memory_is_read_in_place_before_the_launch_returns(pinned, on_launch):
+    seen, out = [], hd.empty(4, float, device="cuda")
+    hd.synchronize()
+    on_launch(seen.extend)
+    copy[1](pinned[::-2], out)
+    assert seen[:4] == [pinned[31:].ctypes.data, 16, -2, out._address]
+    assert [copy.compile(x, out).ir().count("mappable = true") for x in (pinned, out)] == [1, 2]
+
+
+def test_what_pinned_memory_cannot_do(pinned):
+    there = hd.empty(4, float, device="cuda")
+    with pytest.raises(hd.LaunchError, match=r"'out' is pinned host memory, .* not write"):
+        copy[1](there, pinned)
+    beyond = np.lib.stride_tricks.as_strided(pinned, (2,), (1 << 40,))
+    for x in beyond, [pinned]:
+        with pytest.raises(hd.LaunchError, match="'x' is on cpu, but 'out' is on cuda:0"):
+            copy[1](x, there)
+
+
+def test_a_captured_launch_does_not_wait_for_pinned_memory(pinned):
+    out = with_exchange_table(hd.empty(4, float, device="cuda"), 0x77)
+    before, state.capturing = state.launches, 0x77
+    copy[1](pinned, out)
+    state.capturing = 0
+    assert (state.launches, state.capture_broken) == (before + 1, 0)
 
 
 def test_arrays_go_there_and_back_and_are_freed():

@@ -32,7 +32,8 @@ class State(ctypes.Structure):
     )
 
 
-state = State.in_dll(ctypes.CDLL(f"{os.environ['ROCM_PATH']}/lib/libamdhip64.so"), "mockHip")
+HIP = ctypes.CDLL(f"{os.environ['ROCM_PATH']}/lib/libamdhip64.so")
+state = State.in_dll(HIP, "mockHip")
 
 
 @pytest.fixture
@@ -117,6 +118,18 @@ def test_a_list_a_log_and_a_gate_are_parameters_too(on_launch):
     with pytest.raises(hd.KernelError, match=r"in block \(4, 5, 6\) of check: not zero"):
         hd.synchronize()
     assert seen == [0, 3, 7, 1, 1, 0, 7]
+
+
+def test_pinned_memory_is_read_in_place_and_pageable_memory_is_refused(on_launch):
+    seen, out, memory = [], hd.empty(4, float, device="rocm"), ctypes.c_void_p()
+    assert HIP.hipHostMalloc(ctypes.byref(memory), ctypes.c_size_t(256), 0x40000002) == 0
+    on_launch(seen.extend)
+    copy[1](memory_at(memory.value, 32, ctypes.c_double)[3:], out)
+    assert seen[:4] == [memory.value + 24, 29, 1, out._address]
+    with pytest.raises(hd.LaunchError, match="'x' is on cpu, but 'out' is on rocm:0"):
+        copy[1](np.zeros(4), out)
+    # PyTorch would take an error that is left behind for its own.
+    assert (HIP.hipGetLastError(), HIP.hipHostFree(memory)) == (0, 0)
 
 
 def test_tuning_times_on_the_gpu():

@@ -112,7 +112,7 @@ def test_reshape_keeps_the_packed_axis_or_regroups_its_bytes():
     for source, shape in [(array, (-1, 4)), (array[..., 1:9], -1), (array[..., :8], -1)]:
         with pytest.raises(ValueError, match="copy"):
             source.reshape(shape, copy=False)
-        assert_holds(source.reshape(shape), source.numpy().reshape(shape))
+        assert_holds(source.reshape(shape), source.numpy().astype(int).reshape(shape))
 
 
 def test_words_are_viewed_as_packed_elements_and_back():

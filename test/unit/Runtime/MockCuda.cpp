@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ namespace {
 thread_local std::vector<CUcontext> contexts;
 thread_local CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 std::vector<std::function<void()>> queued, captured;
+/// The size of each block of pinned memory.
+std::map<const char *, size_t> pinned;
 struct Chip {
   int major, minor, sharedKiB;
 };
@@ -281,16 +284,31 @@ CUresult cuMemFree(CUdeviceptr memory) {
 }
 
 CUresult cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
-  return flags & CU_MEMHOSTALLOC_DEVICEMAP ? allocate(memory, size)
-                                           : CUDA_ERROR_INVALID_VALUE;
+  if (CUresult error = flags & CU_MEMHOSTALLOC_DEVICEMAP
+                           ? allocate(memory, size)
+                           : CUDA_ERROR_INVALID_VALUE)
+    return error;
+  std::scoped_lock lock(MockStreams::mutex);
+  pinned[static_cast<char *>(*memory)] = size;
+  return CUDA_SUCCESS;
 }
 
-CUresult cuMemFreeHost(void *memory) { return release(memory); }
+CUresult cuMemFreeHost(void *memory) {
+  std::scoped_lock lock(MockStreams::mutex);
+  pinned.erase(static_cast<char *>(memory));
+  return release(memory);
+}
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr *mapped, void *memory,
                                    unsigned flags) {
+  std::scoped_lock lock(MockStreams::mutex);
+  const auto *address = static_cast<char *>(memory);
+  auto after = pinned.upper_bound(address);
+  if (flags || after == pinned.begin())
+    return CUDA_ERROR_INVALID_VALUE;
+  auto [base, size] = *--after;
   *mapped = CUdeviceptr(memory);
-  return require(flags == 0);
+  return require(address < base + size);
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
