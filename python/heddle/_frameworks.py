@@ -127,8 +127,8 @@ def dynamo_cdiv(x: Any, y: Any) -> Any:
     return (x + y - 1) // y if y > 0 else -(-x // y) if y else 0
 
 
-def dynamo_library(name: str) -> Callable[..., Any]:
-    return lambda *args, **kwargs: _dynamo().library(name, args, kwargs)
+def dynamo_library(function: str | Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: _dynamo().library(function, args, kwargs)
 
 
 @traced_as(lambda: True)

@@ -111,14 +111,14 @@ torch.compiler.allow_in_graph(torch.fx.node.has_side_effect(_invoke))  # type: i
 # The library
 
 
-def _call_library(function: str | CustomVjp, /, *args: Any, **kwargs: Any) -> Any:
+def _call_library(function: str | Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Its options are fixed in a graph, but for the seed, which changes at every step."""
     options = {key: x if key == "seed" else launches.fixed(x) for key, x in kwargs.items()}
     callee = getattr(ops, function) if isinstance(function, str) else function
     return callee(*map(launches.fixed, args), **options)
 
 
-def library(function: str | CustomVjp, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def library(function: str | Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Calls a function of `hd.ops`. One that Dynamo sees only as its stand-in goes by its name."""
     result = _invoke(_remember(_call_library), _pack(((function, *args), kwargs)))
     # In the graph a NumPy array is a tensor.

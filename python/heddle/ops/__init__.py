@@ -57,4 +57,5 @@ for _name in __all__:
     if isinstance(_function := globals()[_name], FunctionType):
         # A pickle then names it here, wherever its source lies.
         _function.__module__ = __name__
-        traced_as(dynamo_library(_name))(_function)
+        if _function is not block_mask:
+            traced_as(dynamo_library(_name))(_function)

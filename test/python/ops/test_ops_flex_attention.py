@@ -150,6 +150,23 @@ def test_blocks_are_listed_as_full_partial_or_not_at_all(target):
             assert list(row[: 2 + row[1]]) == [whole.sum(), any_.sum(), *starts]
 
 
+def test_the_functions_read_any_number_of_tensors():
+    def below(batch, head, query, key, *bounds):
+        return key <= sum(t.gather(query) for t in bounds)
+
+    def biased(s, batch, head, query, key, *biases):
+        return s + sum(t.gather(key) for t in biases)
+
+    qkv, (_, j) = inputs(1, 1, 1, 20, 20, torch.float32), grid(20, 20)
+    bounds, biases = torch.arange(100).view(5, 20) % 7, torch.arange(120.0).view(6, 20).sin()
+    mask = ops.block_mask(below, *qkv[:2], [*bounds])
+    check(
+        lambda *x: ops.flex_attention(*x, mask=mask, score=biased, tensors=[*biases]),
+        lambda *x: reference(*x, j <= bounds.sum(0)[:, None], lambda s: s + biases.sum(0)),
+        qkv,
+    )
+
+
 def test_empty_blocks_are_never_read():
     q, k, v = (normal(1, 1, 384, 16, seed=i) for i in range(3))
     seen = strided_by_head(0, 0, *grid(384, 384))
@@ -186,7 +203,7 @@ def test_under_torch_compile(is_inside):
     def attend(q, k, v):
         return ops.flex_attention(q, k, v, mask=ops.block_mask(window, q, k) if is_inside else mask)
 
-    compiled = torch.compile(attend, backend="aot_eager", fullgraph=not is_inside)
+    compiled = torch.compile(attend, backend="aot_eager", fullgraph=True)
     check(compiled, lambda *x: reference(*x, seen), qkv)
 
 
@@ -209,7 +226,7 @@ def test_bad_arguments_are_named():
         "'mask' is for": {"mask": ops.block_mask(window, q[:1], q[:1], per_batch=True)},
         "'score' must be a function": {"score": 1.0},
         "'tensors' are for 'score'": {"mask": mask, "tensors": [q]},
-        "at most 4": {"score": capped_with_slopes, "tensors": [q] * 5},
+        "must be a list or tuple": {"score": capped_with_slopes, "tensors": q},
         "requires a gradient": {"score": capped_with_slopes, "tensors": [learned]},
     }.items():
         with pytest.raises(hd.LaunchError, match=message):

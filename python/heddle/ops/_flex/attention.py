@@ -10,22 +10,15 @@ import heddle as hd
 
 from ..._frameworks import is_torch
 from ..._tracing import Symbolic
+from .._attention.arguments import Inputs, Options, Outputs
 from .._attention.arrays import EagerLauncher, read_inputs
-from .._attention.launches import (
-    Inputs,
-    Options,
-    Outputs,
-    exact_scale,
-    level_scale,
-    run_gradients,
-    score_factor,
-)
+from .._attention.launches import exact_scale, level_scale, run_gradients, score_factor
 from .._attention.tiles import Outline, Tiling, backward_tiling, forward_tiling
 from .._gradients import cotangent, define_rules, saved, wanted
 from .._operands import Operand, finite_number
 from .._tiles import Tile, scheduled, wide
 from . import kernels
-from .block_masks import BLOCK, BlockMask, block_mask, in_places, read_tensors, require_function
+from .block_masks import BLOCK, BlockMask, bind, block_mask, read_tensors, require_function
 
 
 class Settings(NamedTuple):
@@ -79,11 +72,7 @@ class _Call:
         options = Options(scale=settings.scale)
         self.scale = level_scale(x._replace(bias=settings.score), options)
         self.factor = score_factor(x, options)
-        self._constants = {
-            "MASK": settings.mask,
-            "SCORE": settings.score,
-            "NEGATE": not self.has_score and bool(self.factor < 0),
-        }
+        self._functions = bind(settings.mask, extras.of_mask), bind(settings.score, extras.of_score)
 
     def launch(self, kernel: hd.Kernel, tiling: Tiling, *args: Any, **keywords: Any) -> None:
         by_key = kernel is kernels.flex_key_gradients
@@ -93,13 +82,12 @@ class _Call:
             scheduled(kernel, tiling.warps),
             (hd.cdiv(count, rows), heads, batch),
             *(self.q, self.k, self.v, self.extras.by_key if by_key else self.extras.by_query),
-            *in_places(self.extras.of_mask),
-            *in_places(self.extras.of_score),
+            *self._functions,
             *args,
             scale=self.scale,
             factor=self.factor,
             TILES=(*((step, rows) if by_key else (rows, step)), *self.outline.tile_sizes),
-            **self._constants,
+            NEGATE=not self.has_score and bool(self.factor < 0),
             **keywords,
         )
 
@@ -176,7 +164,7 @@ def flex_attention(
         mask: From `block_mask`. Its empty blocks are skipped, and its full ones are not masked.
         score: `score(scores, batch, head, query, key, *tensors)`, in the kernel language, changes
             the scaled scores element by element.
-        tensors: Up to four arrays for `score` to read. They have no gradient.
+        tensors: Arrays for `score` to read. They have no gradient.
 
     A query that sees no key gives zeros.
     """

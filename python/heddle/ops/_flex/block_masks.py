@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import heddle as hd
 
+from ..._frameworks import dynamo_library, traced_as
 from .._operands import Operand, require_shape
 from .._tiles import Tile, View
 
 #: The queries and the keys of a block. Every tile of the kernels divides it.
 BLOCK = 128
-#: A kernel names each of its arguments, so a function's tensors have this many places.
-MAX_TENSORS = 4
 EMPTY, PARTIAL, FULL = 0, 1, 2
 
 
@@ -33,8 +32,16 @@ class BlockMask(NamedTuple):
     by_key: Any
 
 
-def given(*places: View) -> list[View]:
-    return [t for t in places if t is not None]
+class Bound(NamedTuple):
+    """A function of the user's, with the tensors that it reads."""
+
+    function: hd.Const
+    tensors: tuple[View, ...]
+
+
+def bind(function: Any, tensors: Sequence[Any]) -> Bound:
+    operands = (Operand.of(t, f"tensors[{i}]", rank=0) for i, t in enumerate(tensors))
+    return Bound(function, tuple(t.array for t in operands))
 
 
 def positions(m: Tile, n: Tile, shape: Any, transposed: bool = False) -> tuple[Tile, Tile]:
@@ -48,12 +55,12 @@ def positions(m: Tile, n: Tile, shape: Any, transposed: bool = False) -> tuple[T
     return along(m, shape[0])[:, None], along(n, shape[1])[None, :]
 
 
-def masker(function: Any, tensors: Any, queries: Tile, keys: Tile) -> Any:
+def masker(mask: Bound, queries: Tile, keys: Tile) -> Any:
     """The function, with its tensors, and false for all that lies beyond the sequences."""
 
     def sees(batch: Tile, head: Tile, query: Tile, key: Tile) -> Tile:
         inside = (query < queries.to(hd.int32)) & (key < keys.to(hd.int32))
-        seen = inside & function(batch, head, query, key, *tensors)
+        seen = inside & mask.function(batch, head, query, key, *mask.tensors)
         assert seen.dtype is hd.bool_, "a mask function must return bools"
         assert seen.shape == inside.shape, "a mask function must return a bool for each score"
         return seen
@@ -62,22 +69,12 @@ def masker(function: Any, tensors: Any, queries: Tile, keys: Tile) -> Any:
 
 
 @hd.kernel
-def classify_blocks(
-    kinds: View,
-    t0: View,
-    t1: View,
-    t2: View,
-    t3: View,
-    queries: int,
-    keys: int,
-    MASK: hd.Const,
-    SHARED: hd.Const,
-) -> None:
+def classify_blocks(kinds: View, mask: Bound, queries: int, keys: int, SHARED: hd.Const) -> None:
     row, column = hd.block_id(0) // kinds.shape[3], hd.block_id(0) % kinds.shape[3]
     head, batch = hd.block_id(1), hd.block_id(2)
     # With None, a function that does depend on one of these fails, and is not silently wrong.
     entry = None if SHARED[0] else batch, None if SHARED[1] else head
-    sees = masker(MASK, given(t0, t1, t2, t3), queries, keys)
+    sees = masker(mask, queries, keys)
     seen = sees(*entry, *positions(row * BLOCK, column * BLOCK, (BLOCK, BLOCK)))
     count = hd.sum(seen.to(hd.int32))
     kind = hd.where(count == BLOCK * BLOCK, FULL, hd.where(count == 0, EMPTY, PARTIAL))
@@ -110,19 +107,45 @@ def walk(lists: View, batch: Tile, head: Tile, position: Tile, step: int) -> tup
 
 
 def read_tensors(tensors: Any) -> tuple[Any, ...]:
-    if not isinstance(tensors, list | tuple) or len(tensors) > MAX_TENSORS:
-        raise hd.LaunchError(f"'tensors' must be a list or tuple of at most {MAX_TENSORS} arrays")
+    if not isinstance(tensors, list | tuple):
+        raise hd.LaunchError("'tensors' must be a list or tuple of arrays")
     return tuple(tensors)
-
-
-def in_places(tensors: Sequence[Any]) -> list[Any]:
-    arrays = [Operand.of(t, f"tensors[{i}]", rank=0).array for i, t in enumerate(tensors)]
-    return arrays + [None] * (MAX_TENSORS - len(arrays))
 
 
 def require_function(function: object, name: str) -> None:
     if not callable(function):
         raise hd.LaunchError(f"'{name}' must be a function, not {type(function).__name__}")
+
+
+def _find_lists(
+    function: Any, q: Any, k: Any, tensors: Any, per_batch: bool, per_head: bool
+) -> list[Any]:
+    require_function(function, "function")
+    mask, x, y = bind(function, read_tensors(tensors)), Operand.of(q, "q"), Operand.of(k, "k")
+    for t in (x, y):
+        require_shape(t, ("batch", "heads", "sequence", "size"))
+        if t.shape[2] > 2**31 - BLOCK:
+            raise hd.LaunchError(f"{t} is too long: its positions must fit an int32")
+    batch, heads = x.shape[0] if per_batch else 1, x.shape[1] if per_head else 1
+    queries, keys = x.shape[2], y.shape[2]
+    rows, columns = hd.cdiv(queries, BLOCK), hd.cdiv(keys, BLOCK)
+
+    kinds, shared = (
+        x.new((batch, heads, rows, columns), hd.int8).array,
+        (not per_batch, not per_head),
+    )
+    classify_blocks[rows * columns, heads, batch](kinds, mask, queries, keys, shared)
+    lists = []
+    for by_key, count, others in (False, rows, columns), (True, columns, rows):
+        lists.append(x.new((batch, heads, count, 2 + others), hd.int32))
+        list_blocks[count, heads, batch](kinds, lists[-1].array, by_key)
+    return [t.like(q) for t in lists]
+
+
+@traced_as(dynamo_library(_find_lists))
+def _lists(*arguments: Any) -> list[Any]:
+    """A node of Dynamo's graph can give only tensors, so this is the node, and not `block_mask`."""
+    return _find_lists(*arguments)
 
 
 def block_mask(
@@ -141,27 +164,10 @@ def block_mask(
             whether each query sees each key.
         q: The queries. Only their shape and device count.
         k: The keys, likewise.
-        tensors: Up to four arrays for the function to read.
+        tensors: Arrays for the function to read.
         per_batch: Whether the function depends on `batch`.
         per_head: Whether it depends on `head`.
     """
-    require_function(function, "function")
-    tensors, x, y = read_tensors(tensors), Operand.of(q, "q"), Operand.of(k, "k")
-    for t in (x, y):
-        require_shape(t, ("batch", "heads", "sequence", "size"))
-        if t.shape[2] > 2**31 - BLOCK:
-            raise hd.LaunchError(f"{t} is too long: its positions must fit an int32")
-    extents = x.shape[0] if per_batch else None, x.shape[1] if per_head else None
-    batch, heads = (1 if n is None else n for n in extents)
-    queries, keys = x.shape[2], y.shape[2]
-    rows, columns = hd.cdiv(queries, BLOCK), hd.cdiv(keys, BLOCK)
-
-    kinds = x.new((batch, heads, rows, columns), hd.int8).array
-    classify_blocks[rows * columns, heads, batch](
-        kinds, *in_places(tensors), queries, keys, function, (not per_batch, not per_head)
-    )
-    lists = []
-    for by_key, count, others in (False, rows, columns), (True, columns, rows):
-        lists.append(x.new((batch, heads, count, 2 + others), hd.int32))
-        list_blocks[count, heads, batch](kinds, lists[-1].array, by_key)
-    return BlockMask(function, tensors, (*extents, queries, keys), *(t.like(q) for t in lists))
+    lists = _lists(function, q, k, tensors, per_batch, per_head)
+    extents = q.shape[0] if per_batch else None, q.shape[1] if per_head else None
+    return BlockMask(function, tuple(tensors), (*extents, q.shape[2], k.shape[2]), *lists)

@@ -1,7 +1,7 @@
 """Attention with the user's mask and score functions (Dong et al., "Flex Attention").
 
 These are the kernels of `_attention/kernels.py`, with the same levels and scales, but they walk
-the lists of `block_masks.py`. `m0`... are the mask's tensors, and `s0`... the score function's.
+the lists of `block_masks.py`.
 """
 
 from __future__ import annotations
@@ -13,11 +13,12 @@ import heddle as hd
 
 from .._attention import softmax
 from .._tiles import Tile, View, wide
-from .block_masks import given, masker, positions, walk
+from .block_masks import Bound, masker, positions, walk
 
 
-def rescorer(function: Any, tensors: Any, factor: Tile, negate: bool) -> Any:
+def rescorer(bound: Bound, factor: Tile, negate: bool) -> Any:
     """Makes scores of products, and gives the function's slope. Only with one are they scaled."""
+    function, tensors = bound
 
     def score(products: Tile, place: Any, with_slope: bool) -> tuple[Tile, Tile]:
         def apply(scores: Tile) -> Tile:
@@ -42,18 +43,16 @@ def score_gradients(p: Tile, centered: Tile, slope: Tile) -> Tile:
 
 @hd.kernel
 def flex_outputs(
-    q: View, k: View, v: View, lists: View,
-    m0: View, m1: View, m2: View, m3: View,
-    s0: View, s1: View, s2: View, s3: View,
+    q: View, k: View, v: View, lists: View, mask: Bound, scoring: Bound,
     out: View, levels: View, rests: View,
     scale: Tile, exact_scale: Tile, factor: float,
-    MASK: hd.Const, SCORE: hd.Const, NEGATE: hd.Const, TILES: hd.Const,
+    NEGATE: hd.Const, TILES: hd.Const,
 ) -> None:  # fmt: skip
     BM, BN, D, DV = TILES
     dtype = wide(q.dtype)
-    scales = scale.to(dtype), exact_scale.to(dtype) if SCORE is None else None
-    sees = masker(MASK, given(m0, m1, m2, m3), q.shape[2], k.shape[2])
-    score = rescorer(SCORE, given(s0, s1, s2, s3), factor, NEGATE)
+    scales = scale.to(dtype), exact_scale.to(dtype) if scoring.function is None else None
+    sees = masker(mask, q.shape[2], k.shape[2])
+    score = rescorer(scoring, factor, NEGATE)
 
     # In most masks later queries see more keys, so they start first.
     m, head, batch = (hd.grid_size(0) - 1 - hd.block_id(0)) * BM, hd.block_id(1), hd.block_id(2)
@@ -81,19 +80,17 @@ def flex_outputs(
 
 @hd.kernel
 def flex_key_gradients(
-    q: View, k: View, v: View, lists: View,
-    m0: View, m1: View, m2: View, m3: View,
-    s0: View, s1: View, s2: View, s3: View,
+    q: View, k: View, v: View, lists: View, mask: Bound, scoring: Bound,
     dout: View, levels: View, rests: View, deltas: View,
     dq: View, dk: View, dv: View,
     scale: float, factor: float,
-    MASK: hd.Const, SCORE: hd.Const, NEGATE: hd.Const, TILES: hd.Const,
+    NEGATE: hd.Const, TILES: hd.Const,
 ) -> None:  # fmt: skip
     """Scores are transposed, a row for each key. `dq` is added to, and lacks `factor`."""
     BM, BN, D, DV = TILES
     dtype = wide(q.dtype)
-    sees = masker(MASK, given(m0, m1, m2, m3), q.shape[2], k.shape[2])
-    score = rescorer(SCORE, given(s0, s1, s2, s3), factor, NEGATE)
+    sees = masker(mask, q.shape[2], k.shape[2])
+    score = rescorer(scoring, factor, NEGATE)
     n, key_head, batch = hd.block_id(0) * BN, hd.block_id(1), hd.block_id(2)
     keys = k[batch, key_head].load((n, 0), (BN, D))
     values = v[batch, key_head].load((n, 0), (BN, DV))
@@ -135,17 +132,15 @@ def flex_key_gradients(
 
 @hd.kernel
 def flex_query_gradients(
-    q: View, k: View, v: View, lists: View,
-    m0: View, m1: View, m2: View, m3: View,
-    s0: View, s1: View, s2: View, s3: View,
+    q: View, k: View, v: View, lists: View, mask: Bound, scoring: Bound,
     dout: View, levels: View, rests: View, deltas: View, dq: View,
     scale: float, factor: float,
-    MASK: hd.Const, SCORE: hd.Const, NEGATE: hd.Const, TILES: hd.Const,
+    NEGATE: hd.Const, TILES: hd.Const,
 ) -> None:  # fmt: skip
     """Gives `dq` without atomics, at the price of computing the weights once more."""
     BM, BN, D, DV = TILES
-    sees = masker(MASK, given(m0, m1, m2, m3), q.shape[2], k.shape[2])
-    score = rescorer(SCORE, given(s0, s1, s2, s3), factor, NEGATE)
+    sees = masker(mask, q.shape[2], k.shape[2])
+    score = rescorer(scoring, factor, NEGATE)
     m, head, batch = (hd.grid_size(0) - 1 - hd.block_id(0)) * BM, hd.block_id(1), hd.block_id(2)
     key_head = head // (q.shape[1] // k.shape[1])
     queries, do = q[batch, head].load((m, 0), (BM, D)), dout[batch, head].load((m, 0), (BM, DV))
