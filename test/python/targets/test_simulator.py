@@ -258,6 +258,25 @@ def test_the_matmul_moves_each_sector_once_without_bank_conflicts():
     assert sum(line.bank_conflicts for line in counts.values()) == 0
 
 
+@pytest.mark.parametrize("chip", ["sim:sm_90", "sim:gfx942"])
+def test_count_launches_and_gives_each_lines_sectors(chip):
+    @hd.kernel
+    def spread(x, out, step, BLOCK: hd.Const = 256):
+        at = hd.block_id(0) * BLOCK
+        values = x.gather((at + hd.arange(BLOCK)) * step)
+        out.store(at, values)
+
+    x, out = hd.asarray(np.arange(4096, dtype=np.float32)).copy(), hd.empty(512, hd.float32)
+    counts = spread.count(lambda BLOCK: 512 // BLOCK, x, out, step=8, target=chip)
+    sectors = {f"{each.file}:{each.line}: ": each.sectors for each in counts}
+    assert sectors[place(spread, "x.gather")] == 512
+    assert sectors[place(spread, "out.store")] == out.nbytes // 32
+    np.testing.assert_array_equal(out.numpy(), x.numpy()[::8])
+    assert spread.count(0, x, out, 8, target=chip) == []
+    with pytest.raises(hd.LaunchError, match="only a sim: target counts, and cpu is none"):
+        spread.count(2, x, out, 8, target="cpu")
+
+
 def test_blocks_whose_stores_overlap_race():
     @hd.kernel
     def overlap(x, out):
