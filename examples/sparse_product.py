@@ -21,17 +21,17 @@ class Sparse(NamedTuple):
     values: np.ndarray
 
 
-def row(i, starts, *arrays):
-    return [x[starts[i].load() : starts[i + 1].load()] for x in arrays]
+def row(matrix, i):
+    start, end = matrix.starts[i].load(), matrix.starts[i + 1].load()
+    return matrix.columns[start:end], matrix.values[start:end]
 
 
 @hd.kernel
-def accumulate(a_starts, a_columns, a_values, b_starts, b_columns, b_values, at, keys, sums, sizes):
+def accumulate(a, b, tables, sizes):
     i, size = hd.block_id(0), 0
-    inner, factors = row(i, a_starts, a_columns, a_values)
-    keys, sums = row(i, at, keys, sums)
+    (inner, factors), (keys, sums) = row(a, i), row(tables, i)
     for e in range(len(inner)):
-        columns, values = row(inner[e].load(), b_starts, b_columns, b_values)
+        columns, values = row(b, inner[e].load())
         for k in range(0, len(columns), BLOCK):
             column = columns.load(k, BLOCK, fill=FREE)
             slot = (column.to(hd.uint32) * 2654435761).to(hd.int64) * len(keys) >> 32
@@ -46,10 +46,9 @@ def accumulate(a_starts, a_columns, a_values, b_starts, b_columns, b_values, at,
 
 
 @hd.kernel
-def compact(at, keys, sums, starts, columns, values):
+def compact(tables, c):
     i, done = hd.block_id(0), 0
-    keys, sums = row(i, at, keys, sums)
-    columns, values = row(i, starts, columns, values)
+    (keys, sums), (columns, values) = row(tables, i), row(c, i)
     for k in range(0, len(keys), BLOCK):
         key = keys.load(k, BLOCK, fill=FREE)
         used = key != FREE
@@ -69,11 +68,11 @@ def multiply(a, b):
     at = 2 * offsets(np.diff(b.starts)[a.columns])[a.starts]
     keys = np.full(at[-1], FREE, b.columns.dtype)
     sums = np.zeros(at[-1], np.result_type(a.values, b.values))
-    sizes = np.empty(len(a.starts) - 1, np.int64)
-    accumulate[len(sizes)](*a, *b, at, keys, sums, sizes)
+    tables, sizes = Sparse(at, keys, sums), np.empty(len(a.starts) - 1, np.int64)
+    accumulate[len(sizes)](a, b, tables, sizes)
     starts = offsets(sizes)
     c = Sparse(starts, np.empty(starts[-1], keys.dtype), np.empty(starts[-1], sums.dtype))
-    compact[len(sizes)](at, keys, sums, *c)
+    compact[len(sizes)](tables, c)
     return c
 
 

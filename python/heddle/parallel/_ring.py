@@ -20,8 +20,9 @@ from .._graph.arrays.attention import Attention
 from .._graph.arrays.attention_parts import AttentionParts, attend
 from .._graph.ir.builder import Builder
 from .._graph.ir.nodes import Node
+from ..ops._attention.arguments import Inputs, Options, Outputs
 from ..ops._attention.arrays import read_options
-from ..ops._attention.launches import Inputs, Options, Outputs, level_scale
+from ..ops._attention.launches import level_scale
 from ..ops._tiles import wide
 from ._placing import ranks_on
 

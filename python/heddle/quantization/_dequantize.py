@@ -14,14 +14,10 @@ ROWS = 16
 
 
 @hd.kernel
-def decode_tiles(
-    codes: View, scales: View, zeros: View, channels: View, GROUP: hd.Const, out: View
-) -> None:
+def decode_tiles(w: Fields, out: View) -> None:
     k, n, batch = hd.block_id(0) * STEP, hd.block_id(1) * ROWS, hd.block_id(2)
-    codes, scales, out = matrix(codes, batch), matrix(scales, batch), matrix(out, batch)
-    zeros = None if zeros is None else matrix(zeros, batch)
-    w = weights(codes, scales, zeros, GROUP, (n, k), ROWS, wide(out.dtype))
-    store_columns(out, channels, n, k, w)
+    tile = weights(w.pick(lambda t: matrix(t, batch)), (n, k), ROWS, wide(out.dtype))
+    store_columns(matrix(out, batch), w.channels, n, k, tile)
 
 
 def dequantize(w: hd.Quantized, dtype: object) -> Any:
@@ -30,5 +26,5 @@ def dequantize(w: hd.Quantized, dtype: object) -> Any:
         raise hd.LaunchError(f"'dtype' must be a float type of 16 bits or more, not {element}")
     result = Operand.of(w.scales, "scales").new(w.shape, element)
     out = result if len(w.shape) > 1 else result.with_axis(0)
-    decode_tiles[hd.cdiv(w.shape[-1], STEP), *row_grid(out.shape, ROWS)](*Fields.of(w), out.array)
+    decode_tiles[hd.cdiv(w.shape[-1], STEP), *row_grid(out.shape, ROWS)](Fields.of(w), out.array)
     return result.like(w.scales)

@@ -12,8 +12,8 @@ from ..._dtypes import DType, int64
 from ..._errors import CompileError, LaunchError
 from ..._launch.kernel import Kernel
 from ...ops._attention import launches
+from ...ops._attention.arguments import Inputs, Options, Outputs
 from ...ops._attention.arrays import check_head_size, check_inputs
-from ...ops._attention.launches import Inputs, Options, Outputs
 from ...ops._chips import chip_of
 from ...ops._tiles import wide
 from .. import arrays

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._distributed.placement import Parts
-from ...ops._attention.launches import Inputs, Options
+from ...ops._attention.arguments import Inputs, Options
 from ..ir.builder import Builder
 from ..ir.nodes import Node
 from ..ir.sizes import address, row_major

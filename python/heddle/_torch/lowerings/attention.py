@@ -15,7 +15,7 @@ from ..._graph import arrays
 from ..._graph.arrays.attention import Attention
 from ..._graph.ir.nodes import Node
 from ..._graph.ir.sizes import coordinates
-from ...ops._attention.launches import Inputs, Options, Outputs
+from ...ops._attention.arguments import Inputs, Options, Outputs
 from .registry import Call, Unsupported, aten, lowering
 
 Results = list[Node | None]

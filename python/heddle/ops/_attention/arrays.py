@@ -24,9 +24,16 @@ from .._operands import (
 from .._sums import sum_like
 from .._tiles import wide
 from . import kernels
-from .launches import Inputs, Options, Outputs, backward, forward
+from .arguments import Inputs, Known, Options, Outputs
+from .launches import backward, forward
 
 MAX_HEAD_SIZE = 512
+
+
+def _as_argument(x: Any) -> Any:
+    if isinstance(x, Inputs | Outputs | Known):
+        return x._make(map(_as_argument, x))
+    return x.array if isinstance(x, Operand) else x
 
 
 class EagerLauncher:
@@ -57,7 +64,7 @@ class EagerLauncher:
         return out
 
     def launch(self, kernel: hd.Kernel, grid: Any, /, *args: Any, **keywords: Any) -> None:
-        kernel[grid](*[x.array if isinstance(x, Operand) else x for x in args], **keywords)
+        kernel[grid](*map(_as_argument, args), **keywords)
 
 
 def check_inputs(x: Inputs, equal: Callable[[Any, Any], bool] = operator.eq) -> None:

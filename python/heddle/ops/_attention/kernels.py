@@ -1,8 +1,7 @@
 """Attention that never stores its scores (Dao, "FlashAttention-2", algorithms 1 and 2).
 
-Every kernel skips keys by `lengths`, `diagonal` and `from_end`: query `i` sees the keys up to
-`i + diagonal`, counted from their end if `from_end`. `factor` is the scale as the caller
-gave it. `softmax.py` says what the other scales are, and levels and rests.
+Every kernel skips the keys that `lengths` and the diagonal hide. `softmax.py` says what levels and
+rests are.
 """
 
 from __future__ import annotations
@@ -14,32 +13,23 @@ import heddle as hd
 
 from .._tiles import Tile, View, wide
 from . import softmax
+from .arguments import Inputs, Known, Outputs, Settings
 from .blocks import below, dropper, key_count, scorer, seen_by, within
 
 
 @hd.kernel
 def flash_attention(
-    q: View,
-    k: View,
-    v: View,
-    lengths: View,
-    mask: View,
-    bias: View,
-    counters: View,
-    out: View,
-    levels: View,
-    rests: View,
-    scale: Tile,
+    x: Inputs,
+    outputs: Outputs,
+    settings: Settings,
     exact_scale: Tile,
-    factor: float | None,
-    dropout: float | None,
-    seed: int | None,
-    diagonal: int,
-    from_end: bool,
     NEGATE: hd.Const,
     TILES: hd.Const,
 ) -> None:
     """If `out` and `levels` have a first axis of parts, each part takes its share of the keys."""
+    q, k, v, lengths, mask, bias, counters = x
+    out, levels, rests = outputs
+    scale, factor, dropout, seed, diagonal, from_end = settings
     BM, BN, D, DV = TILES
     dtype = wide(q.dtype)
     scales = scale.to(dtype), exact_scale.to(dtype) if bias is None else None
@@ -86,22 +76,14 @@ def flash_attention(
 
 
 @hd.kernel
-def merge_parts(
-    parts: View,
-    part_levels: View,
-    part_rests: View,
-    out: View,
-    levels: View,
-    rests: View,
-    scale: float,
-    TILE: hd.Const,
-) -> None:
+def merge_parts(parts: Outputs, outputs: Outputs, scale: float, TILE: hd.Const) -> None:
     """Joins one query's results over shares of the keys, each weighted by its share of the sum."""
     row, head, batch = hd.block_id(0), hd.block_id(1), hd.block_id(2)
+    (results, part_levels, part_rests), (out, levels, rests) = parts, outputs
     level = part_levels[:, batch, head, row].load(0, TILE[0], fill=-math.inf)
     rest = None if part_rests is None else part_rests[:, batch, head, row].load(0, TILE[0])
-    results = parts[:, batch, head, row].load((0, 0), TILE)
-    merged, top, total = softmax.merge(results, level, rest, scale)
+    result = results[:, batch, head, row].load((0, 0), TILE)
+    merged, top, total = softmax.merge(result, level, rest, scale)
     out[batch, head, row].store(0, merged)
     if levels is not None:
         level, rest = softmax.with_rest(top, hd.log2(total) / scale)
@@ -123,27 +105,13 @@ def attention_deltas(out: View, dout: View, deltas: View, dq: View, TILE: hd.Con
 
 @hd.kernel
 def attention_key_gradients(
-    q: View,
-    k: View,
-    v: View,
-    lengths: View,
-    mask: View,
-    bias: View,
-    counters: View,
-    dout: View,
-    levels: View,
-    rests: View,
-    deltas: View,
+    x: Inputs,
+    known: Known,
     dq: View,
     dk: View,
     dv: View,
     dbias: View,
-    scale: float,
-    factor: float,
-    dropout: float | None,
-    seed: int | None,
-    diagonal: int,
-    from_end: bool,
+    settings: Settings,
     NEGATE: hd.Const,
     TILES: hd.Const,
 ) -> None:
@@ -152,6 +120,9 @@ def attention_key_gradients(
     Scores are transposed, a row for each key, so that they are the left factor of `dk` and `dv`.
     `dq` is added to atomically, and lacks `factor`. Skipped blocks of `dbias` are not written.
     """
+    q, k, v, lengths, mask, bias, counters = x
+    dout, levels, rests, deltas = known
+    scale, factor, dropout, seed, diagonal, from_end = settings
     BM, BN, D, DV = TILES
     dtype = wide(q.dtype)
     n, key_head, batch = hd.block_id(0) * BN, hd.block_id(1), hd.block_id(2)
@@ -213,28 +184,12 @@ def attention_key_gradients(
 
 @hd.kernel
 def attention_query_gradients(
-    q: View,
-    k: View,
-    v: View,
-    lengths: View,
-    mask: View,
-    bias: View,
-    counters: View,
-    dout: View,
-    levels: View,
-    rests: View,
-    deltas: View,
-    dq: View,
-    scale: float,
-    factor: float,
-    dropout: float | None,
-    seed: int | None,
-    diagonal: int,
-    from_end: bool,
-    NEGATE: hd.Const,
-    TILES: hd.Const,
+    x: Inputs, known: Known, dq: View, settings: Settings, NEGATE: hd.Const, TILES: hd.Const
 ) -> None:
     """Gives `dq` without atomics, at the price of computing the weights once more."""
+    q, k, v, lengths, mask, bias, counters = x
+    dout, levels, rests, deltas = known
+    scale, factor, dropout, seed, diagonal, from_end = settings
     BM, BN, D, DV = TILES
     m, head, batch = (hd.grid_size(0) - 1 - hd.block_id(0)) * BM, hd.block_id(1), hd.block_id(2)
     key_head, length = head // (q.shape[1] // k.shape[1]), key_count(k, lengths, batch)

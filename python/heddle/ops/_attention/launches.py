@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import heddle as hd
 
 from .._chips import Chip, processors_of
 from .._tiles import scheduled, wide
 from . import kernels
+from .arguments import Inputs, Known, Options, Outputs, Settings, Tensor
 from .tiles import MAX_FUSED_SIZE, Outline, backward_tiling, forward_tiling
 
 MAX_PARTS = 32
-
-#: A launcher's kind of tensor, or None. It has a dtype, and a shape whose extents may be symbolic.
-Tensor = Any
 
 
 class Launcher(Protocol):
@@ -36,34 +34,6 @@ class Launcher(Protocol):
     def rescale(self, x: Tensor, factor: float, dtype: hd.DType) -> Tensor: ...
 
     def launch(self, kernel: hd.Kernel, grid: Any, /, *args: Any, **keywords: Any) -> None: ...
-
-
-class Inputs(NamedTuple):
-    """The kernels' first arguments. `mask` and `bias` have the shape of the scores.
-
-    Dropout needs `counters`, of `[batch, heads, queries, 2]`, where these are one rank's parts.
-    """
-
-    q: Tensor
-    k: Tensor
-    v: Tensor
-    lengths: Tensor = None
-    mask: Tensor = None
-    bias: Tensor = None
-    counters: Tensor = None
-
-
-class Options(NamedTuple):
-    causal: bool | str = False
-    scale: float | None = None
-    dropout: float = 0.0
-    seed: Any = None
-
-
-class Outputs(NamedTuple):
-    out: Tensor
-    levels: Tensor = None
-    rests: Tensor = None
 
 
 def _blocks(count: Any, size: int) -> Any:
@@ -88,17 +58,18 @@ def exact_scale(scale: float) -> float:
     return 2.0 ** math.ceil(math.log2(scale))
 
 
-def _settings(x: Inputs, options: Options) -> dict[str, Any]:
-    """The options as the kernels take them."""
-    from_end = bool(options.causal != "top_left")
-    return {
-        "scale": level_scale(x, options),
-        "NEGATE": x.bias is None and score_factor(x, options) < 0,
-        "diagonal": -x.q.shape[2] if options.causal and from_end else 0,
-        "from_end": from_end,
-        "dropout": options.dropout or None,
-        "seed": options.seed if options.dropout else None,
-    }
+def _settings(x: Inputs, options: Options, *, needs_factor: bool) -> dict[str, Any]:
+    """The keywords that all kernels on scores take."""
+    from_end, factor = bool(options.causal != "top_left"), score_factor(x, options)
+    settings = Settings(
+        level_scale(x, options),
+        factor if needs_factor else None,
+        options.dropout or None,
+        options.seed if options.dropout else None,
+        -x.q.shape[2] if options.causal and from_end else 0,
+        from_end,
+    )
+    return {"settings": settings, "NEGATE": x.bias is None and factor < 0}
 
 
 def _outline(run: Launcher, x: Inputs, options: Options) -> Outline:
@@ -109,21 +80,17 @@ def _outline(run: Launcher, x: Inputs, options: Options) -> Outline:
 
 
 def _attend(run: Launcher, x: Inputs, options: Options, outputs: Outputs) -> None:
-    outline, settings = _outline(run, x, options), _settings(x, options)
+    outline = _outline(run, x, options)
+    settings = _settings(x, options, needs_factor=x.bias is not None)
     kept, step, warps = forward_tiling(outline)
-    tiles, scale = (kept, step, *outline.tile_sizes), settings["scale"]
+    tiles, scale = (kept, step, *outline.tile_sizes), level_scale(x, options)
     batch, heads, count, _ = shape = outputs.out.shape
 
     def attend(parts: Any, outputs: Outputs) -> None:
+        kernel = scheduled(kernels.flash_attention, warps)
+        grid = _blocks(count, kept) * parts, heads, batch
         run.launch(
-            scheduled(kernels.flash_attention, warps),
-            (_blocks(count, kept) * parts, heads, batch),
-            *x,
-            *outputs,
-            exact_scale=exact_scale(scale),
-            factor=None if x.bias is None else score_factor(x, options),
-            TILES=tiles,
-            **settings,
+            kernel, grid, x, outputs, exact_scale=exact_scale(scale), TILES=tiles, **settings
         )
 
     # Few queries cannot keep the device busy, so blocks share out the keys.
@@ -136,7 +103,7 @@ def _attend(run: Launcher, x: Inputs, options: Options, outputs: Outputs) -> Non
     partial = _new_outputs(run, x, (parts, *shape), wide(x.q.dtype), levels=True, rests=True)
     attend(parts, partial)
     tile = MAX_PARTS, tiles[3]
-    run.launch(kernels.merge_parts, (count, heads, batch), *partial, *outputs, scale, tile)
+    run.launch(kernels.merge_parts, (count, heads, batch), partial, outputs, scale, tile)
 
 
 def _new_outputs(
@@ -179,8 +146,8 @@ def run_gradients(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Chooses the passes that give the `wanted` gradients of `q`, `k` and `v`, and fill `ds`.
 
-    Both kinds of pass take `dout`, the levels, their rests and the deltas, as one argument. Then
-    `by_keys` takes `dq`, `dk`, `dv` and `ds`, each of them or None, and `by_queries` takes `dq`.
+    Both kinds of pass take what is `Known`. Then `by_keys` takes `dq`, `dk`, `dv` and `ds`, each of
+    them or None, and `by_queries` takes `dq`.
     """
     q, k, v = x[:3]
     # With room for the accumulators, one pass gives all three gradients, and adds up dq atomically.
@@ -192,16 +159,16 @@ def run_gradients(
     deltas, rows = run.new(q.shape[:3], wide(q.dtype)), 4096 // max(sizes)
     grid = _blocks(q.shape[2], rows), q.shape[1], q.shape[0]
     run.launch(kernels.attention_deltas, grid, outputs.out, dout, deltas, sums, (rows, *sizes))
-    given = dout, *outputs[1:], deltas
+    known = Known(dout, outputs.levels, outputs.rests, deltas)
     passes = [(sums, dk, dv, ds)] if roomy else [(None, dk, None, ds), (None, None, dv, None)]
     for written in passes:
         if any(t is not None for t in written):
-            by_keys(given, *written)
+            by_keys(known, *written)
     if sums is not None:
         return run.rescale(sums, factor, q.dtype), dk, dv
     dq = run.new(q.shape, q.dtype) if wanted[0] else None
     if dq is not None:
-        by_queries(given, dq)
+        by_queries(known, dq)
     return dq, dk, dv
 
 
@@ -215,14 +182,14 @@ def backward(
     score_dtype: hd.DType | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The gradients of `q`, `k` and `v` that are `wanted`, and the scores' if it has a dtype."""
-    outline, settings = _outline(run, x, options), _settings(x, options)
+    outline, settings = _outline(run, x, options), _settings(x, options, needs_factor=True)
     (kept, step, warps), sizes = backward_tiling(outline), outline.tile_sizes
-    settings["factor"] = factor = score_factor(x, options)
+    factor = score_factor(x, options)
 
     def over(t: Tensor, kernel: hd.Kernel, *tiles: int) -> Callable[..., None]:
         grid = _blocks(t.shape[2], kept), t.shape[1], t.shape[0]
-        return lambda given, *written: run.launch(
-            scheduled(kernel, warps), grid, *x, *given, *written, TILES=(*tiles, *sizes), **settings
+        return lambda known, *written: run.launch(
+            scheduled(kernel, warps), grid, x, known, *written, TILES=(*tiles, *sizes), **settings
         )
 
     ds = None

@@ -15,36 +15,31 @@ from .._tiles import Tile, View, power_of_two, wide
 from .groups import Groups, own_tile
 
 
-def factor(w: tuple[Any, ...], group: Tile, k: Tile, n: Tile, TILING: Any) -> Tile:
-    """A `depth` x `width` tile of a group's right factor. Only a quantized weight has scales."""
-    values, scales, zeros, size = w
-    if scales is None:
-        return values[group].load((k, n), (TILING.depth, TILING.width))
-    fields = values[group], scales[group], None if zeros is None else zeros[group], size
+def factor(w: View | Fields, group: Tile, k: Tile, n: Tile, TILING: Tiling) -> Tile:
+    """A `depth` x `width` tile of a group's right factor, which may be quantized."""
+    if not isinstance(w, Fields):
+        return w[group].load((k, n), (TILING.depth, TILING.width))
+    own = w.pick(lambda t: t[group])
     if TILING.is_backward:
-        return weights(*fields, (k, n), TILING.depth, TILING.dtype)
-    return weights(*fields, (n, k), TILING.width, TILING.dtype).T
+        return weights(own, (k, n), TILING.depth, TILING.dtype)
+    return weights(own, (n, k), TILING.width, TILING.dtype).T
+
+
+def count_groups(w: View | Fields) -> int:
+    return len(w.codes if isinstance(w, Fields) else w)
 
 
 @hd.kernel
 def grouped_tiles(
-    w: View,
-    scales: View,
-    zeros: View,
-    GROUP: hd.Const,
-    tiles: View,
-    x: View,
-    out: View,
-    scale: Tile,
-    TILING: hd.Const,
+    w: View | Fields, tiles: View, x: View, out: View, scale: Tile, TILING: hd.Const
 ) -> None:
     group, m, end = own_tile(tiles)
-    n, fields = hd.block_id(1) * TILING.width, (w, scales, zeros, GROUP)
-    if m < end and (group < len(w) or TILING.clears):
+    n, has_group = hd.block_id(1) * TILING.width, group < count_groups(w)
+    if m < end and (has_group or TILING.clears):
         acc = hd.zeros((TILING.height, TILING.width), wide(TILING.dtype))
-        for k in range(0, x.shape[1] if group < len(w) else 0, TILING.depth):
+        for k in range(0, x.shape[1] if has_group else 0, TILING.depth):
             a = x.load((m, k), (TILING.height, TILING.depth)).to(TILING.dtype)
-            acc = hd.dot(a, factor(fields, group, k, n, TILING), acc)
+            acc = hd.dot(a, factor(w, group, k, n, TILING), acc)
         if scale is not None:
             acc *= scale
         out[:end].store((m, n), acc)
@@ -52,10 +47,7 @@ def grouped_tiles(
 
 @hd.kernel
 def gated_tiles(
-    w: View,
-    scales: View,
-    zeros: View,
-    GROUP: hd.Const,
+    w: View | Fields,
     tiles: View,
     x: View,
     out: View,
@@ -66,13 +58,13 @@ def gated_tiles(
 ) -> None:
     """Multiplies by both halves of a weight, and gates one by the other."""
     group, m, end = own_tile(tiles)
-    n, fields = hd.block_id(1) * TILING.width, (w, scales, zeros, GROUP)
-    if m < end and group < len(w):
+    n, has_group = hd.block_id(1) * TILING.width, group < count_groups(w)
+    if m < end and has_group:
         gate = up = hd.zeros((TILING.height, TILING.width), wide(TILING.dtype))
         for k in range(0, x.shape[1], TILING.depth):
             a = x.load((m, k), (TILING.height, TILING.depth)).to(TILING.dtype)
-            gate = hd.dot(a, factor(fields, group, k, n, TILING), gate)
-            up = hd.dot(a, factor(fields, group, k, out.shape[1] + n, TILING), up)
+            gate = hd.dot(a, factor(w, group, k, n, TILING), gate)
+            up = hd.dot(a, factor(w, group, k, out.shape[1] + n, TILING), up)
         # The sums of the largest tile leave registers for the activations of only half of it.
         width = TILING.width // 2 if TILING.height * TILING.width >= 128 * 128 else TILING.width
         for i in hd.unroll(0, TILING.width, width):
@@ -137,19 +129,16 @@ def _dense_tile(x: Operand, height: int, columns: int, depth: int) -> tuple[int,
     return min(most[0], width), min(most[1], step)
 
 
-def _prepare(
-    x: Operand, w: Any, groups: Groups, is_backward: bool
-) -> tuple[tuple[Any, ...], Tiling]:
-    """The kernels' first arguments, for a weight of `[groups, out, in]`."""
+def _prepare(x: Operand, w: Any, groups: Groups, is_backward: bool) -> tuple[Any, Tiling]:
+    """A weight of `[groups, out, in]` as the kernels take it, and their tiles."""
     if not isinstance(w, hd.Quantized):
         right = w if is_backward else w.transposed()
         tile = _dense_tile(x, groups.height, right.shape[2], right.shape[1])
-        return (right.array, None, None, None, groups.tiles), Tiling(groups.height, *tile, x.dtype)
-    codes, scales, zeros, _, size = Fields.of(w)
+        return right.array, Tiling(groups.height, *tile, x.dtype)
     rows = 32 if x.on_cpu or x.dtype.bits > 16 else 64 if is_backward else 128
     tile = (STEP, rows) if is_backward else (rows, STEP)
     tiling = Tiling(groups.height, *tile, wide(x.dtype) if x.on_cpu else x.dtype, is_backward)
-    return (codes, scales, zeros, size, groups.tiles), tiling
+    return Fields.of(w), tiling
 
 
 def multiply(
@@ -163,20 +152,20 @@ def multiply(
 ) -> Any:
     """Returns `x @ w[g].T` for each group, or `x @ w[g]` if it `is_backward`."""
     rows = Operand.of(x, "x")
-    first, tiling = _prepare(rows, w, groups, is_backward)
+    right, tiling = _prepare(rows, w, groups, is_backward)
     out = rows.new((x.shape[0], w.shape[2 if is_backward else 1]))
     grid = groups.grid(hd.cdiv(out.shape[1], tiling.width))
-    grouped_tiles[grid](*first, x, out.base, scale, tiling._replace(clears=clears))
+    grouped_tiles[grid](right, groups.tiles, x, out.base, scale, tiling._replace(clears=clears))
     return out.base
 
 
 def multiply_gated(
     x: Any, w: Operand | hd.Quantized, groups: Groups, out: Any, halves: Any, share: Any
 ) -> None:
-    first, tiling = _prepare(Operand.of(x, "x"), w, groups, False)
+    right, tiling = _prepare(Operand.of(x, "x"), w, groups, False)
     tiling = tiling._replace(width=max(tiling.width // 2, 16))
     grid = groups.grid(hd.cdiv(out.shape[1], tiling.width))
-    gated_tiles[grid](*first, x, out, *halves, share, tiling)
+    gated_tiles[grid](right, groups.tiles, x, out, *halves, share, tiling)
 
 
 def outer(a: Any, b: Any, groups: Groups) -> Any:

@@ -23,7 +23,7 @@ from .pages import (
 )
 
 
-def store_rows(x: View, store: Any, page: Tile, row: Tile, heads: int, form: Any) -> None:
+def store_rows(x: View, store: Store, page: Tile, row: Tile, heads: int, form: Any) -> None:
     """Writes some heads of one token. They are rounded as `hd.quantize` rounds them."""
     (codes, scales, zeros), ((columns, groups), limits) = store, form
     at = hd.block_id(1) * heads, 0
@@ -50,30 +50,24 @@ def store_rows(x: View, store: Any, page: Tile, row: Tile, heads: int, form: Any
 def append_tokens(
     k: View,
     v: View,
-    keys: View,
-    key_scales: View,
-    key_zeros: View,
-    values: View,
-    value_scales: View,
-    value_zeros: View,
-    table: View,
-    lengths: View,
-    starts: View,
+    keys: Store,
+    values: Store,
+    batch: Batch,
     PAGE: hd.Const,
     HEADS: hd.Const,
     FORMS: hd.Const,
 ) -> None:
     token = hd.block_id(0)
-    s = token if starts is None else sequence_of(token, starts, 1, 0)
-    start, count, length = extent_of(s, (table, lengths, starts), len(k), PAGE)
+    s = token if batch.starts is None else sequence_of(token, batch.starts, 1, 0)
+    start, count, length = extent_of(s, batch, len(k), PAGE)
     if length == 0:
         return
     n = length - count + token - start
-    page, row = integer(table, s, n // PAGE), n % PAGE
+    page, row = integer(batch.table, s, n // PAGE), n % PAGE
     # What is written to a page that is outside is dropped.
-    check_page(s, n // PAGE, page, len(keys))
-    store_rows(k[token], (keys, key_scales, key_zeros), page, row, HEADS, FORMS[0])
-    store_rows(v[token], (values, value_scales, value_zeros), page, row, HEADS, FORMS[1])
+    check_page(s, n // PAGE, page, len(keys.codes))
+    store_rows(k[token], keys, page, row, HEADS, FORMS[0])
+    store_rows(v[token], values, page, row, HEADS, FORMS[1])
 
 
 def _form(store: Store) -> Any:
@@ -98,7 +92,7 @@ def append_pages(
     rows = min(power_of_two(int(heads), 1), 8)
     constants = int(page), rows, tuple(map(_form, stores))
     append_tokens[tokens, hd.cdiv(heads, rows)](
-        new[0].array, new[1].array, *stores[0], *stores[1], *batch, *constants
+        new[0].array, new[1].array, *stores, batch, *constants
     )
 
 

@@ -61,7 +61,7 @@ def _parts(q: Operand, blocks: int, capacity: int) -> int:
 def _launch(
     q: Operand, keys: Store, values: Store, batch: Batch, scale: float, out: Operand
 ) -> None:
-    inputs = q.array, *keys, *values, *batch, scale / math.log(2)
+    inputs = q.array, keys, values, batch, scale / math.log(2)
     (sequences, pages), heads = batch.table.shape, q.shape[1]
 
     few, decode = _plan(q, keys, values, 1 if batch.starts is None else DECODED_TOKENS)
@@ -74,7 +74,7 @@ def _launch(
         partial = [q.new(each, wide(q.dtype)).array for each in ((*shape, out.shape[2]), shape)]
         decode[sequences * parts, across](*inputs, *partial, few)
         most = power_of_two(parts, 32)
-        kernels.paged_merge[sequences, heads](*partial, *batch, out.array, most, few)
+        kernels.paged_merge[sequences, heads](*partial, batch, out.array, most, few)
 
     if batch.starts is not None:
         many, prefill = _plan(q, keys, values, None)

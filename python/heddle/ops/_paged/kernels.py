@@ -15,7 +15,7 @@ import heddle as hd
 from .._attention import softmax
 from .._attention.blocks import below
 from .._tiles import Tile, View, wide
-from .pages import check_page, extent_of, integer, load_rows, sequence_of
+from .pages import Batch, Store, check_page, extent_of, integer, load_rows, sequence_of
 
 # Fewer keys than this are not worth a block of their own.
 LEAST_SHARE = 256
@@ -101,15 +101,9 @@ def check_pages(table: View, s: Tile, span: Any, pages: Tile, size: int) -> None
 @hd.kernel
 def paged_decode(
     q: View,
-    keys: View,
-    key_scales: View,
-    key_zeros: View,
-    values: View,
-    value_scales: View,
-    value_zeros: View,
-    table: View,
-    lengths: View,
-    starts: View,
+    keys: Store,
+    values: Store,
+    batch: Batch,
     scale: float,
     out: View,
     levels: View,
@@ -118,16 +112,16 @@ def paged_decode(
     """With `levels`, both results are `[sequences, parts, tokens, heads, ...]`, to be merged."""
     parts = 1 if levels is None else levels.shape[1]
     s, part = hd.block_id(0) // parts, hd.block_id(0) % parts
-    start, count, length = extent_of(s, (table, lengths, starts), len(q), T.page)
+    start, count, length = extent_of(s, batch, len(q), T.page)
     share = share_of(length, parts, T.step)
     span = part * share, min((part + 1) * share, length)
     if not 0 < count <= T.tokens or (levels is not None and span[0] >= length):
         return
-    head, first, last = heads_of(q, keys, hd.block_id(1), T.heads)
+    head, first, last = heads_of(q, keys.codes, hd.block_id(1), T.heads)
     if hd.block_id(1) == 0:
-        check_pages(table, s, span, len(keys), T.page)
+        check_pages(batch.table, s, span, len(keys.codes), T.page)
 
-    cache = (keys, key_scales, key_zeros), (values, value_scales, value_zeros), table
+    cache = keys, values, batch.table
     queries = q[start : start + count, first:last]
     result, level = attend(queries, cache, s, head, length - count, span, scale, T)
     if levels is None:
@@ -139,18 +133,11 @@ def paged_decode(
 
 @hd.kernel
 def paged_merge(
-    parts: View,
-    levels: View,
-    table: View,
-    lengths: View,
-    starts: View,
-    out: View,
-    PARTS: hd.Const,
-    T: hd.Const,
+    parts: View, levels: View, batch: Batch, out: View, PARTS: hd.Const, T: hd.Const
 ) -> None:
     """Joins one head's results over shares of the keys, each weighted by its share of the sum."""
     s, head = hd.block_id(0), hd.block_id(1)
-    start, count, length = extent_of(s, (table, lengths, starts), len(out), T.page)
+    start, count, length = extent_of(s, batch, len(out), T.page)
     used = hd.cdiv(length, share_of(length, levels.shape[1], T.step))
     for i in range(hd.where(count <= T.tokens, count, 0)):
         level = levels[s, :used, i, head].load(0, PARTS, fill=-math.inf)
@@ -161,15 +148,9 @@ def paged_merge(
 @hd.kernel
 def paged_prefill(
     q: View,
-    keys: View,
-    key_scales: View,
-    key_zeros: View,
-    values: View,
-    value_scales: View,
-    value_zeros: View,
-    table: View,
-    lengths: View,
-    starts: View,
+    keys: Store,
+    values: Store,
+    batch: Batch,
     scale: float,
     out: View,
     FEW: hd.Const,
@@ -178,18 +159,18 @@ def paged_prefill(
     """Each sequence has a spare block for its last tile, so the host need not read `starts`."""
     # Later queries see more keys, so they start first.
     block = hd.grid_size(0) - 1 - hd.block_id(0)
-    s = sequence_of(block, starts, T.tokens, 1)
-    start, count, length = extent_of(s, (table, lengths, starts), len(q), T.page)
+    s = sequence_of(block, batch.starts, T.tokens, 1)
+    start, count, length = extent_of(s, batch, len(q), T.page)
     m = (block - start // T.tokens - s) * T.tokens
     if count <= FEW or not 0 <= m < count:
         return
-    head, first, last = heads_of(q, keys, hd.block_id(1), T.heads)
+    head, first, last = heads_of(q, keys.codes, hd.block_id(1), T.heads)
     position = length - count + m
     span = 0, min(position + T.tokens, length)
     if hd.block_id(1) == 0 and m + T.tokens >= count:
-        check_pages(table, s, span, len(keys), T.page)
+        check_pages(batch.table, s, span, len(keys.codes), T.page)
 
-    cache = (keys, key_scales, key_zeros), (values, value_scales, value_zeros), table
+    cache = keys, values, batch.table
     queries = q[start + m : start + count, first:last]
     result, _ = attend(queries, cache, s, head, position, span, scale, T)
     out[start + m : start + count, first:last].store((0, 0, 0), result)

@@ -126,7 +126,7 @@ def sequence_of(block: Tile, starts: View, size: int, spare: int) -> Tile:
     return low
 
 
-def extent_of(s: Tile, batch: Any, tokens: Tile, page_size: int) -> tuple[Tile, Tile, Tile]:
+def extent_of(s: Tile, batch: Batch, tokens: Tile, page_size: int) -> tuple[Tile, Tile, Tile]:
     """A sequence's first new token, their count, and its length. One that is wrong is empty."""
     table, lengths, starts = batch
     start, stop = (s, s + 1) if starts is None else (integer(starts, s), integer(starts, s + 1))
@@ -146,7 +146,7 @@ def check_page(s: Tile, index: Tile, page: Tile, pages: Tile) -> None:
 
 
 def load_rows(
-    store: Any, at: Any, count: Tile | None, rows: int, tile: tuple[int, int], dtype: hd.DType
+    store: Store, at: Any, count: Tile | None, rows: int, tile: tuple[int, int], dtype: hd.DType
 ) -> Tile:
     """Decodes rows from `at`, a page, a head and a row. Those past `count` are zeros."""
     page, head, row = at

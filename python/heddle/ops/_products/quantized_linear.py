@@ -47,7 +47,7 @@ def quantized_tiles(
     # One token without a matrix instruction keeps a sum for each column until the end.
     acc = hd.zeros((BN, STEP) if BM == 1 else (BM, BN), wide(DTYPE))
     for k in steps:
-        w = weights(codes, scales, zeros, GROUP, (n, k), BN, DTYPE)
+        w = weights(Fields(codes, scales, zeros, channels, GROUP), (n, k), BN, DTYPE)
         a = load_columns(x, channels, m, k, BM).to(DTYPE)
         acc = acc + w * a if BM == 1 else hd.dot(a, w.T, acc)
     if BM == 1:
@@ -57,23 +57,14 @@ def quantized_tiles(
 
 @hd.kernel
 def quantized_input_gradient(
-    codes: View,
-    scales: View,
-    zeros: View,
-    channels: View,
-    GROUP: hd.Const,
-    dout: View,
-    dx: View,
-    BM: hd.Const,
-    BN: hd.Const,
-    DTYPE: hd.Const,
+    w: Fields, dout: View, dx: View, BM: hd.Const, BN: hd.Const, DTYPE: hd.Const
 ) -> None:
     m, k = hd.block_id(0) * BM, hd.block_id(1) * STEP
     acc = hd.zeros((BM, STEP), wide(DTYPE))
     for n in range(0, dout.shape[1], BN):
-        w = weights(codes, scales, zeros, GROUP, (n, k), BN, DTYPE)
-        acc = hd.dot(dout.load((m, n), (BM, BN)).to(DTYPE), w, acc)
-    store_columns(dx, channels, m, k, acc)
+        right = weights(w, (n, k), BN, DTYPE)
+        acc = hd.dot(dout.load((m, n), (BM, BN)).to(DTYPE), right, acc)
+    store_columns(dx, w.channels, m, k, acc)
 
 
 @hd.kernel
@@ -167,7 +158,7 @@ def _input_gradient(g: Any, w: hd.Quantized) -> Any:
     out = gradient.new((tokens, w.shape[1]))
     tiling = backward_tiling(out.chip, out.dtype, expected(tokens))
     grid = hd.cdiv(tokens, tiling.tokens), hd.cdiv(w.shape[1], STEP)
-    quantized_input_gradient[grid](*Fields.of(w), g, out.array, *tiling[:3])
+    quantized_input_gradient[grid](Fields.of(w), g, out.array, *tiling[:3])
     return out.base
 
 

@@ -79,7 +79,7 @@ class _Product:
         b, x = self._b, self._x
         tiling = backward_tiling(self._chip, x.dtype, b.symbols.typical(x.shape[0]))
         grid = cdiv(x.shape[0], tiling.tokens), cdiv(x.shape[1], STEP)
-        given = *self._fields, arrays.cast(dout, x.dtype), b.empty(x.dtype, x.shape)
+        given = self._fields, arrays.cast(dout, x.dtype), b.empty(x.dtype, x.shape)
         return [*b.call(quantized_input_gradient, grid, *given, *tiling[:3])]
 
     def result(self) -> Node:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import heddle as hd
@@ -19,14 +20,14 @@ Origin = tuple[Tile, Tile]
 
 
 class Fields(NamedTuple):
-    """A quantized weight as the first arguments of a kernel."""
+    """A quantized weight as a kernel's argument."""
 
     codes: Any
     scales: Any
     zeros: Any
     channels: Any
     # None if a row is one group, so that rows of all lengths share a kernel.
-    group: int | None
+    group: hd.Const
 
     @staticmethod
     def of(w: hd.Quantized) -> Fields:
@@ -40,6 +41,11 @@ class Fields(NamedTuple):
         if getattr(codes, "packed", False):
             codes = codes._whole_blocks()
         return Fields(codes, scales, zeros, w.channels, w.group if groups[-1] > 1 else None)
+
+    def pick(self, matrix: Callable[[View], View]) -> Fields:
+        """In a kernel, one of a stack of weights."""
+        codes, scales, zeros = [None if t is None else matrix(t) for t in self[:3]]
+        return Fields(codes, scales, zeros, self.channels, self.group)
 
 
 def of_groups(t: View, n: Tile, k: Tile, rows: int, group: int | None) -> Tile:
@@ -59,19 +65,11 @@ def by_runs(operation: Any, w: Tile, values: Tile) -> Tile:
     return operation(w.reshape(*values.shape, -1), values[:, :, None]).reshape(w.shape)
 
 
-def weights(
-    codes: View,
-    scales: View,
-    zeros: View,
-    group: int | None,
-    at: Origin,
-    rows: int,
-    dtype: hd.DType,
-) -> Tile:
+def weights(w: Fields, at: Origin, rows: int, dtype: hd.DType) -> Tile:
     """A tile of the dense weight, `STEP` columns wide."""
     # Any finite fill will do, and the one whose bits are zero costs nothing.
-    w = codes.load(at, (rows, STEP), fill=-1.0 if codes.dtype is hd.nf4 else 0)
-    return decoded(w, scales, zeros, lambda t: of_groups(t, *at, rows, group), dtype)
+    codes = w.codes.load(at, (rows, STEP), fill=-1.0 if w.codes.dtype is hd.nf4 else 0)
+    return decoded(codes, w.scales, w.zeros, lambda t: of_groups(t, *at, rows, w.group), dtype)
 
 
 def decoded(codes: Tile, scales: View, zeros: View, load: Any, dtype: hd.DType) -> Tile:

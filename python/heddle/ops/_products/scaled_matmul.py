@@ -6,7 +6,7 @@ import functools
 import math
 import numbers
 import operator
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import heddle as hd
 
@@ -25,6 +25,16 @@ WHOLE = 1 << 62
 INTEGER_DEPTH = 1 << 15
 
 
+class Scaling(NamedTuple):
+    """All that the bare sums lack. `first` and `second` are numbers of about the same size."""
+
+    a_scales: View
+    b_scales: View
+    first: float
+    second: float
+    blocks: hd.Const
+
+
 def scales_at(scales: View, BLOCK: Block, first: Tile, ROWS: int, k: Tile) -> Tile:
     """The scales at `k` of `ROWS` rows, or one if they share it."""
     if BLOCK[0] >= ROWS:
@@ -35,14 +45,13 @@ def scales_at(scales: View, BLOCK: Block, first: Tile, ROWS: int, k: Tile) -> Ti
     return scales.gather((rows, k // BLOCK[1])).to(hd.float32)
 
 
-def scale_tiles(
-    scales: tuple[View, View], BLOCKS: tuple[Block, Block], at: Any, TILE: Any, MOVING: bool | None
-) -> list[Tile]:
+def scale_tiles(scaling: Scaling, at: Any, TILE: Any, MOVING: bool | None) -> list[Tile]:
     """The scales that change along K, or those that do not, or with None all. They broadcast."""
     tiles = []
     for i in hd.unroll(2):
-        if scales[i] is not None and MOVING in (None, BLOCKS[i][1] < WHOLE):
-            column = scales_at(scales[i], BLOCKS[i], at[i], TILE[i], at[2])
+        scales, block = scaling[i], scaling.blocks[i]
+        if scales is not None and MOVING in (None, block[1] < WHOLE):
+            column = scales_at(scales, block, at[i], TILE[i], at[2])
             tiles.append(column.T if i else column)
     return tiles
 
@@ -54,12 +63,13 @@ def halves(scale: Tile) -> tuple[Tile, Tile]:
     return root.bitcast(hd.float32), scale * inverse.bitcast(hd.float32)
 
 
-def scaled(sums: Tile, scales: list[Tile], first: Tile, second: Tile) -> Tile:
-    """`sums` times all the rest, which overflows or vanishes only if the result must.
+def scaled(sums: Tile, scales: list[Tile], scaling: Scaling) -> Tile:
+    """`sums` times the scales and numbers, which overflows or vanishes only if the result must.
 
     Neither the scales' product nor the sums times one scale need be in range. So there are two
     factors, and each has half of every exponent.
     """
+    first, second = scaling.first, scaling.second
     for scale in scales:
         root, rest = halves(scale)
         first, second = second * root, first * rest
@@ -67,23 +77,12 @@ def scaled(sums: Tile, scales: list[Tile], first: Tile, second: Tile) -> Tile:
 
 
 @hd.kernel
-def scaled_tiles(
-    a: View,
-    b: View,
-    a_scales: View,
-    b_scales: View,
-    first: float,
-    second: float,
-    bias: View,
-    out: View,
-    BLOCKS: hd.Const,
-    TILE: hd.Const,
-) -> None:
+def scaled_tiles(a: View, b: View, scaling: Scaling, bias: View, out: View, TILE: hd.Const) -> None:
     """`b` and its scales are [N, K]. An `out` of integers gets the bare sums."""
     BM, BN, BK = TILE
-    m, n, scales = hd.block_id(0) * BM, hd.block_id(1) * BN, (a_scales, b_scales)
+    m, n, scales = hd.block_id(0) * BM, hd.block_id(1) * BN, scaling[:2]
     _, out, part, steps = own_part(a, out, BK)
-    is_stepwise = min(BLOCKS[0][1], BLOCKS[1][1]) < WHOLE
+    is_stepwise = min(block[1] for block in scaling.blocks) < WHOLE
     # The exponents of MX formats span all of float32's, so each step must apply every scale.
     is_wide = is_stepwise and any(s is not None and s.dtype is hd.float8_e8m0fnu for s in scales)
     acc = hd.zeros((BM, BN), hd.float32 if is_stepwise or a.dtype.kind == "float" else hd.int32)
@@ -92,10 +91,10 @@ def scaled_tiles(
         if min(a.dtype.bits, b.dtype.bits) < 8:
             x, y = x.to(hd.bfloat16), y.to(hd.bfloat16)
         if is_wide:
-            every = scale_tiles(scales, BLOCKS, (m, n, k), TILE, MOVING=None)
-            acc += scaled(hd.dot(x, y), every, first, second)
+            every = scale_tiles(scaling, (m, n, k), TILE, MOVING=None)
+            acc += scaled(hd.dot(x, y), every, scaling)
         elif is_stepwise:
-            moving = scale_tiles(scales, BLOCKS, (m, n, k), TILE, MOVING=True)
+            moving = scale_tiles(scaling, (m, n, k), TILE, MOVING=True)
             acc += hd.dot(x, y).to(hd.float32) * functools.reduce(operator.mul, moving)
         else:
             acc = hd.dot(x, y, acc)
@@ -105,31 +104,21 @@ def scaled_tiles(
         sums, column = acc[:, i * width : (i + 1) * width], n + i * width
         if out.dtype is not hd.int32:
             if not is_wide:
-                fixed = scale_tiles(scales, BLOCKS, (m, column, 0), (BM, width), MOVING=False)
-                sums = scaled(sums, fixed, first, second)
+                fixed = scale_tiles(scaling, (m, column, 0), (BM, width), MOVING=False)
+                sums = scaled(sums, fixed, scaling)
             sums = biased(sums, bias, column, part)
         out.store((m, column), sums)
 
 
 @hd.kernel
-def add_integer_parts(
-    parts: View,
-    a_scales: View,
-    b_scales: View,
-    first: float,
-    second: float,
-    bias: View,
-    out: View,
-    BLOCKS: hd.Const,
-    TILE: hd.Const,
-) -> None:
+def add_integer_parts(parts: View, scaling: Scaling, bias: View, out: View, TILE: hd.Const) -> None:
     """Adds the bare sums of the parts of K exactly, and only then scales them."""
     m, n = hd.block_id(0) * TILE[0], hd.block_id(1) * TILE[1]
     sums = hd.zeros(TILE, hd.int64)
     for part in range(len(parts)):
         sums += parts[part].load((m, n), TILE).to(hd.int64)
-    fixed = scale_tiles((a_scales, b_scales), BLOCKS, (m, n, 0), TILE, MOVING=False)
-    out.store((m, n), biased(scaled(sums, fixed, first, second), bias, n, 0))
+    fixed = scale_tiles(scaling, (m, n, 0), TILE, MOVING=False)
+    out.store((m, n), biased(scaled(sums, fixed, scaling), bias, n, 0))
 
 
 @hd.kernel
@@ -293,14 +282,14 @@ def _launch(a: Factor, b: Factor, bias: Operand | None, out: Operand, sizes: Sha
         sums = out.new((parts, rows, columns), hd.int32 if is_exact else hd.float32)
     # The numbers' product, as two factors of about the same size.
     root = 2.0 ** (math.frexp(a.number * b.number)[1] // 2)
-    terms = array(a.scales), array(b.scales), root, a.number * b.number / root, array(bias)
-    blocks = a.block, b.block
+    rest, blocks = a.number * b.number / root, (a.block, b.block)
+    terms = Scaling(array(a.scales), array(b.scales), root, rest, blocks), array(bias)
     scheduled(scaled_tiles, 8 if chip and is_stepwise and bm >= 128 else None)[*grid, parts](
-        a.array, b.array, *terms, sums.array, blocks, (bm, bn, min(bk, group))
+        a.array, b.array, *terms, sums.array, (bm, bn, min(bk, group))
     )
     if parts > 1 and is_exact:
         grid = hd.cdiv(rows, 8), hd.cdiv(columns, 128)
-        add_integer_parts[grid](sums.array, *terms, out.array, blocks, (8, 128))
+        add_integer_parts[grid](sums.array, *terms, out.array, (8, 128))
     elif parts > 1:
         add_rows(sums.dense(parts, out.size), out)
 
