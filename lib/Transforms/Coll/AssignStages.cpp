@@ -1,6 +1,7 @@
 //===- AssignStages.cpp - Run each op where its operands are --------------===//
 
 #include "StageCopies.h"
+#include "Traffic.h"
 
 #include "heddle/Transforms/Coll/Passes.h"
 
@@ -159,9 +160,7 @@ LogicalResult Assigner::run() {
   for (OpOperand &result : body.getTerminator()->getOpOperands())
     if (failed(deliver(result)))
       return failure();
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (isOpTriviallyDead(&op) || (isa<graph::AfterOp>(op) && op.use_empty()))
-      op.erase();
+  eraseUnused(function);
   return success();
 }
 

@@ -1,6 +1,7 @@
 //===- BucketCollectives.cpp - Move small tensors together ----------------===//
 
 #include "Sequence.h"
+#include "Starts.h"
 #include "Traffic.h"
 
 #include "heddle/Transforms/Coll/Passes.h"
@@ -61,15 +62,14 @@ public:
       if (bucket.starts.size() > 1)
         merge(bucket);
     // This brings the links before a fetch up to its bucket.
-    Sequence(function.front(), [](Operation *) { return false; }).commit();
+    hoistOperands(function.front());
   }
 
 private:
   using Key = std::tuple<Route, Type, unsigned>;
 
   static Key getKey(StartOpInterface start) {
-    return {getRoute(start),
-            graph::getType(start->getOperand(0)).getElementType(),
+    return {getRoute(start), graph::getElement(start->getOperand(0)),
             isFetch(start)};
   }
 
@@ -118,25 +118,12 @@ private:
   }
 
   static void merge(const Bucket &bucket) {
-    SmallVector<Value> inputs;
-    SmallVector<Type> outputs;
-    for (StartOpInterface start : bucket.starts) {
-      inputs.push_back(start->getOperand(0));
-      outputs.push_back(start.getDone()->getResult(0).getType());
-    }
-    OpBuilder builder(bucket.fetches ? bucket.starts.front()
-                                     : bucket.starts.back());
-    StartOpInterface merged =
-        startLike(builder, bucket.starts.front(), inputs, outputs);
-    merged->setAttr("cause", builder.getStringAttr(joinCauses(bucket.starts)));
-    builder.setInsertionPoint(bucket.done);
-    auto done = DoneOp::create(builder, merged.getLoc(), merged->getResult(0));
-    for (auto [index, output] : llvm::enumerate(done.getResults())) {
-      StartOpInterface start = bucket.starts[index];
-      start.getDone()->getResult(0).replaceAllUsesWith(output);
-      start.getDone()->erase();
-      start->erase();
-    }
+    auto cause =
+        StringAttr::get(bucket.done->getContext(), joinCauses(bucket.starts));
+    mergeStarts(bucket.starts,
+                bucket.fetches ? bucket.starts.front() : bucket.starts.back(),
+                bucket.done)
+        ->setAttr("cause", cause);
   }
 
   func::FuncOp function;

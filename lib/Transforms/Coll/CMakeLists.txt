@@ -9,10 +9,10 @@ target_sources(HeddleCompiler PRIVATE
   HostSteps.cpp
   InterleaveStages.cpp
   LocalOps.cpp
-  LocalSymbols.cpp
   Partition.cpp
   PlaceMemories.cpp
   PropagatePlacements.cpp
+  Rank.cpp
   RepeatGathers.cpp
   Resharder.cpp
   ScheduleCollectives.cpp
@@ -22,5 +22,6 @@ target_sources(HeddleCompiler PRIVATE
   StageCopies.cpp
   StageRoles.cpp
   Stages.cpp
+  Starts.cpp
   Traffic.cpp
   Votes.cpp)

@@ -1,7 +1,9 @@
 //===- Chunks.cpp - Tensors and collectives, in pieces --------------------===//
 
 #include "Chunks.h"
-#include "Traffic.h"
+#include "Starts.h"
+
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
 using namespace mlir;
 
@@ -57,10 +59,7 @@ Value join(TensorBuilder &b, ArrayRef<Value> pieces, unsigned dim,
 
 Value redo(TensorBuilder &b, Operation *op, ValueRange operands,
            graph::TensorType type) {
-  Operation *copy = b.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(type);
-  return copy->getResult(0);
+  return clone(b, op, type, operands)->getResult(0);
 }
 
 Value reapply(TensorBuilder &b, Operation *map, Value tensor) {
@@ -83,9 +82,8 @@ SmallVector<Value> replace(StartOpInterface whole,
                            ArrayRef<StartOpInterface> starts, unsigned dim,
                            ArrayRef<Chunk> chunks) {
   TensorBuilder b(whole.getDone());
-  auto pieces = llvm::map_to_vector(starts, [&](StartOpInterface start) {
-    return Value(DoneOp::create(b, start->getResult(0)).getResult(0));
-  });
+  auto pieces = llvm::map_to_vector(
+      starts, [&](StartOpInterface start) { return waitFor(b, start); });
   whole.getDone()->getResult(0).replaceAllUsesWith(
       join(b, pieces, dim, chunks));
   return pieces;

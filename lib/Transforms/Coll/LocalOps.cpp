@@ -2,6 +2,7 @@
 
 #include "LocalOps.h"
 
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -21,13 +22,12 @@ struct LocalBuilder {
 
   /// A copy of `op` on the local operands.
   Operation *copy(Operation *op) {
-    Operation *local = b.clone(*op);
-    local->setOperands(operands);
+    Type type =
+        graph::TensorType::get(getLocalShape(), getElement(op->getResult(0)));
+    Operation *local = clone(b, op, type, operands);
     local->removeAttr(kFactorsAttr);
     local->removeAttr(kPlacementAttr);
     result.value = local->getResult(0);
-    result.value.setType(
-        graph::TensorType::get(getLocalShape(), getElement(result.value)));
     return local;
   }
 

@@ -1,9 +1,10 @@
 //===- Partition.cpp - From whole tensors to one rank's parts -------------===//
 
 #include "LocalOps.h"
-#include "LocalSymbols.h"
 
 #include "heddle/Transforms/Coll/Passes.h"
+
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
 namespace heddle {
 #define GEN_PASS_DEF_PARTITIONPASS
@@ -48,6 +49,9 @@ private:
   /// The placement that propagation gave it.
   Placement getSettled(Value tensor);
   bool isDeferred(Operation *op) const;
+  int64_t count(Value tensor) const {
+    return countElements(tensor, getTypicalValues(function));
+  }
 
   func::FuncOp function;
   Rank rank;
@@ -73,10 +77,6 @@ bool Partitioner::isDeferred(Operation *op) const {
   auto view = dyn_cast<ViewOp>(op);
   if (!view)
     return isa<RuleOpInterface>(op) && !op->getNumOperands();
-  auto count = [&](Value tensor) {
-    return getType(tensor).getNumElements().evaluate(
-        getTypicalValues(function));
-  };
   return count(view) >= count(view.getSource()) &&
          !view.getSource().getDefiningOp<ViewOp>();
 }
@@ -172,8 +172,7 @@ bool Partitioner::addOnPartialSums(Operation *op, const Factors &factors) {
   // It must not make more to send, unless a sum is still to come.
   Value result = op->getResult(0);
   auto weigh = [&](Value tensor) {
-    return getType(tensor).getNumElements().evaluate(
-               getTypicalValues(function)) *
+    return count(tensor) *
            (isa<MapOp>(op) ? getElement(tensor).getIntOrFloatBitWidth() : 1);
   };
   if (operands.size() == 1 && weigh(result) > weigh(operands[0]) &&
@@ -207,8 +206,7 @@ void Partitioner::addOnWholes(Operation *op) {
                ? shards[operand].value
                : get(operand, getWhole(getShape(operand)), op);
   });
-  Operation *local = b.clone(*op);
-  local->setOperands(operands);
+  Operation *local = clone(b, op, op->getResultTypes(), operands);
   for (auto [result, value] : llvm::zip(op->getResults(), local->getResults()))
     shards[result] = {value, isa<PendingType>(value.getType())
                                  ? Placement()

@@ -1,10 +1,13 @@
 //===- PlaceMemories.cpp - Bring each tensor to where it is read ----------===//
 
 #include "HostSteps.h"
+#include "Starts.h"
 #include "Traffic.h"
 
 #include "heddle/Analysis/Memories.h"
 #include "heddle/Transforms/Coll/Passes.h"
+
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
 namespace heddle {
 #define GEN_PASS_DEF_PLACEMEMORIESPASS
@@ -149,8 +152,7 @@ private:
     Value source = fetch(link->getOperand(0));
     Value &made = relinked[{link, source}];
     if (!made) {
-      made = builder.clone(*link)->getResult(0);
-      made.getDefiningOp()->setOperand(0, source);
+      made = clone(builder, link, link->getResultTypes(), source)->getResult(0);
       fetchedFrom[made] = link->getResult(0);
     }
     return made;
@@ -170,7 +172,7 @@ private:
         builder, PendingType::get(builder.getContext(), type), tensor,
         builder.getArrayAttr({}), name(getMemory(tensor)), name(memory),
         cause.str());
-    return DoneOp::create(builder, start.getPending()).getResult(0);
+    return waitFor(builder, start);
   }
 
   static Value tag(Operation *op, StringAttr memory) {
@@ -195,8 +197,7 @@ private:
           llvm::map_to_vector(op->getOperands(), [&](Value operand) {
             return bringToStep(operand, site);
           });
-      Operation *again = builder.clone(*op);
-      again->setOperands(operands);
+      Operation *again = clone(builder, op, op->getResultTypes(), operands);
       return repeated[{op, site}] = tag(again, site);
     }
     if (isDirectory(site))

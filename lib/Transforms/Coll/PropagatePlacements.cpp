@@ -180,7 +180,7 @@ Placement Propagator::choose(const Step &step) const {
     vote(index, get(operand), contracts ? 1 : weigh(operand));
   }
   Value result = op->getResult(0);
-  double elements = double(getType(result).getNumElements().evaluate(typical));
+  double elements = double(countElements(result, typical));
   double weight = contracts ? 0.9 : elements * (isBackward() ? 16 : 0.9);
   // A scatter-add sums over a batch as a contraction does. Only the gather that
   // it is the gradient of may take an axis from that batch.

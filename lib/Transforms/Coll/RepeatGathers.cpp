@@ -1,8 +1,11 @@
 //===- RepeatGathers.cpp - Fetch a parameter again for a distant use ------===//
 
+#include "Starts.h"
 #include "Traffic.h"
 
 #include "heddle/Transforms/Coll/Passes.h"
+
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
 namespace heddle {
 #define GEN_PASS_DEF_REPEATGATHERSPASS
@@ -75,10 +78,8 @@ private:
     Value source = getFresh(op->getOperand(0));
     Value &copy = copies[tensor].tensor;
     if (!copy || !derived[tensor].isFetched ||
-        copy.getDefiningOp()->getOperand(0) != source) {
-      copy = builder.clone(*op)->getResult(0);
-      copy.getDefiningOp()->setOperand(0, source);
-    }
+        copy.getDefiningOp()->getOperand(0) != source)
+      copy = clone(builder, op, op->getResultTypes(), source)->getResult(0);
     return copy;
   }
 
@@ -97,8 +98,7 @@ private:
       Value input = getFresh(done.getStart()->getOperand(0));
       StartOpInterface start =
           startLike(builder, done.getStart(), input, done.getResultTypes());
-      copy.tensor = DoneOp::create(builder, done.getLoc(), start->getResult(0))
-                        .getResult(0);
+      copy.tensor = waitFor(builder, start);
       clock += scale.getBytes(start);
     }
     copies[done.getResult(0)] = {copy.tensor, clock};

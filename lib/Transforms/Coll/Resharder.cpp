@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Resharder.h"
+#include "Starts.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -15,49 +16,6 @@ using namespace mlir;
 using namespace heddle::graph;
 
 namespace heddle::coll {
-
-Size Rank::getCoordinate(StringAttr axis) const {
-  return Size::symbol(firstCoordinate + *mesh.find(axis));
-}
-
-/// The extent of all shards but the last few.
-static Size getBlock(const Size &extent, int64_t ranks) {
-  return extent.isMultipleOf(ranks) ? extent.floorDiv(ranks)
-                                    : extent.ceilDiv(ranks);
-}
-
-Size Rank::getExtent(const Part &part) const {
-  Size extent = part.extent;
-  for (StringAttr axis : part.axes) {
-    int64_t ranks = mesh.count(axis);
-    Size block = getBlock(extent, ranks);
-    extent = extent.isMultipleOf(ranks)
-                 ? block
-                 : (extent - getCoordinate(axis) * block).clamp(block);
-  }
-  return extent;
-}
-
-Size Rank::getOffset(const Part &part) const {
-  Size offset;
-  Part outer{part.extent};
-  for (StringAttr axis : part.axes) {
-    offset = offset +
-             getCoordinate(axis) * getBlock(getExtent(outer), mesh.count(axis));
-    outer.axes.push_back(axis);
-  }
-  return offset;
-}
-
-Size Rank::getExtent(const Split &split) const {
-  return product(llvm::map_to_vector(
-      split, [&](const Part &part) { return getExtent(part); }));
-}
-
-Sizes Rank::getShape(const Placement &placement) const {
-  return llvm::map_to_vector<4>(
-      placement, [&](const Split &split) { return getExtent(split); });
-}
 
 std::string describe(Operation *op) {
   return TypeSwitch<Operation *, std::string>(op)
@@ -72,20 +30,17 @@ std::string describe(Operation *op) {
       .Default(("a " + op->getName().stripDialect()).str());
 }
 
-template <typename Op>
-static Value run(TensorBuilder &b, Value input, ArrayRef<Size> shape,
-                 AxesRef axes, const Twine &cause) {
-  Type type = graph::TensorType::get(shape, getElement(input));
-  Value pending = Op::create(b, PendingType::get(b.getContext(), type), input,
-                             toArray(b.getContext(), axes), cause.str());
-  return DoneOp::create(b, pending).getResult(0);
+/// The type of a tensor of these elements in another shape.
+static Type withShape(Value tensor, ArrayRef<Size> shape) {
+  return graph::TensorType::get(shape, getElement(tensor));
 }
 
 Value gatherRows(TensorBuilder &b, Rank rank, Value local, StringAttr axis,
                  const Twine &cause) {
   Sizes shape{rank.mesh.count(axis)};
   llvm::append_range(shape, getShape(local));
-  return run<AllGatherOp>(b, local, shape, axis, cause);
+  return communicate<AllGatherOp>(b, local, withShape(local, shape), axis,
+                                  cause);
 }
 
 namespace {
@@ -237,9 +192,9 @@ template <typename Op>
 void Resharder::addUp(ArrayRef<Size> shape, AxesRef axes) {
   Location loc = b.getLoc();
   b.setLoc(shard.origin->getLoc());
-  shard.value = coll::run<Op>(b, shard.value, shape, axes,
-                              describe(shard.origin) +
-                                  " leaves a part of its sum on each rank");
+  shard.value = communicate<Op>(
+      b, shard.value, withShape(shard.value, shape), axes,
+      describe(shard.origin) + " leaves a part of its sum on each rank");
   b.setLoc(loc);
   llvm::erase_if(shard.partial, [&](StringAttr axis) {
     return llvm::is_contained(axes, axis);
@@ -264,8 +219,8 @@ void Resharder::allToAll(Digit &from, Digit &to, StringAttr axis) {
   padShard(from);
   stackShards(to, axis);
   collapse();
-  shard.value = coll::run<AllToAllOp>(
-      b, shard.value, getShape(shard.value), axis,
+  shard.value = communicate<AllToAllOp>(
+      b, shard.value, shard.value.getType(), axis,
       describe(user) + " needs dimension " + Twine(to.dim) + " split, not " +
           Twine(from.dim));
   unstack(from, rank.mesh.count(axis));

@@ -4,24 +4,9 @@
 #define HEDDLE_TRANSFORMS_COLL_RESHARDER_H
 
 #include "../Graph/TensorBuilder.h"
-
-#include "Coll/Coll.h"
+#include "Rank.h"
 
 namespace heddle::coll {
-
-/// A mesh as one rank sees it.
-struct Rank {
-  MeshAttr mesh;
-  /// The symbol that is its coordinate on the first axis.
-  unsigned firstCoordinate;
-
-  Size getCoordinate(mlir::StringAttr axis) const;
-  /// Its share of a part: the extent, and where that starts if it is not 0.
-  Size getExtent(const Part &part) const;
-  Size getOffset(const Part &part) const;
-  Size getExtent(const Split &split) const;
-  Sizes getShape(const Placement &placement) const;
-};
 
 /// What a rank holds of a whole tensor.
 struct Shard {

@@ -73,3 +73,7 @@ void Sequence::commit() {
     if (op != ops.back())
       op->moveBefore(ops.back());
 }
+
+void heddle::coll::hoistOperands(Block &block) {
+  Sequence(block, [](Operation *) { return false; }).commit();
+}

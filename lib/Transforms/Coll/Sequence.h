@@ -53,6 +53,9 @@ private:
   IndexQueue ready;
 };
 
+/// Moves each op that comes after a reader of it up to that reader.
+void hoistOperands(mlir::Block &block);
+
 } // namespace heddle::coll
 
 #endif // HEDDLE_TRANSFORMS_COLL_SEQUENCE_H

@@ -1,9 +1,12 @@
 //===- SimplifyCollectives.cpp - Move less, or nothing --------------------===//
 
 #include "Resharder.h"
+#include "Starts.h"
 #include "Traffic.h"
 
 #include "heddle/Transforms/Coll/Passes.h"
+
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
 namespace heddle {
 #define GEN_PASS_DEF_SIMPLIFYCOLLECTIVESPASS
@@ -17,24 +20,6 @@ namespace heddle::coll {
 using graph::getElement;
 using graph::getShape;
 using graph::TensorBuilder;
-
-static Value getOutput(StartOpInterface start) {
-  return start.getDone()->getResult(0);
-}
-
-static Value redo(OpBuilder &b, StartOpInterface model, Value input,
-                  Type output) {
-  StartOpInterface start = startLike(b, model, input, output);
-  return DoneOp::create(b, start.getLoc(), start->getResult(0)).getResult(0);
-}
-
-static Value allReduce(TensorBuilder &b, Value input, AxesRef axes,
-                       StringRef cause) {
-  Value pending =
-      AllReduceOp::create(b, PendingType::get(b.getContext(), input.getType()),
-                          input, toArray(b.getContext(), axes), cause);
-  return DoneOp::create(b, pending).getResult(0);
-}
 
 /// The collective that gives `tensor`, if only one op reads that.
 template <typename Op>
@@ -61,7 +46,8 @@ static void separate(func::FuncOp function) {
     Operation *done = start.getDone();
     for (auto [input, output] :
          llvm::zip(start->getOperands(), done->getResults()))
-      output.replaceAllUsesWith(redo(builder, start, input, output.getType()));
+      output.replaceAllUsesWith(
+          waitFor(builder, startLike(builder, start, input, output.getType())));
     done->erase();
     start->erase();
   }
@@ -69,7 +55,7 @@ static void separate(func::FuncOp function) {
 
 /// A collective that moves nothing, or nothing but zeros.
 static Value dropNeedless(TensorBuilder &b, StartOpInterface start) {
-  Value input = start->getOperand(0), output = getOutput(start);
+  Value input = start->getOperand(0), output = start.getDone()->getResult(0);
   if (isa<TransferOp>(*start))
     return {};
   if (graph::getType(input).getNumElements() == 0 || isZeros(input))
@@ -87,10 +73,14 @@ static Value dropNeedless(TensorBuilder &b, StartOpInterface start) {
 /// Two collectives in a row that make one all-reduce.
 static Value mergeSuccessive(TensorBuilder &b, StartOpInterface start) {
   Value input = start->getOperand(0);
+  auto allReduce = [&](StartOpInterface first, AxesRef axes) {
+    Value terms = first->getOperand(0);
+    return communicate<AllReduceOp>(b, terms, terms.getType(), axes,
+                                    first.getCause());
+  };
   if (auto first = findSole<ReduceScatterOp>(input);
       first && isa<AllGatherOp>(*start) && first.getOver() == start.getOver())
-    return allReduce(b, first->getOperand(0), first.getAxes(),
-                     first.getCause());
+    return allReduce(first, first.getAxes());
   auto first = findSole<AllReduceOp>(input);
   if (!first || !isa<AllReduceOp>(*start))
     return {};
@@ -100,7 +90,7 @@ static Value mergeSuccessive(TensorBuilder &b, StartOpInterface start) {
       return {};
     axes.push_back(axis);
   }
-  return allReduce(b, first->getOperand(0), axes, first.getCause());
+  return allReduce(first, axes);
 }
 
 /// Adds before the all-reduces. Reduce-scatters stay apart, since the first
@@ -116,9 +106,9 @@ static Value addFirst(TensorBuilder &b, graph::MapOp map) {
       add.getOperand(0) == add.getOperand(1) || !lhs || !rhs ||
       lhs.getOver() != rhs.getOver())
     return {};
-  Operation *sum = b.clone(*map);
-  sum->setOperands({lhs->getOperand(0), rhs->getOperand(0)});
-  return redo(b, lhs, sum->getResult(0), map.getType());
+  Type type = map.getType();
+  Value sum = clone(b, map, type, {lhs->getOperand(0), rhs->getOperand(0)});
+  return waitFor(b, startLike(b, lhs, sum, type));
 }
 
 /// An all-reduce of which each rank reads only its shard is a reduce-scatter.

@@ -4,6 +4,7 @@
 
 #include "heddle/Transforms/Coll/Passes.h"
 
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/IR/IRMapping.h"
 
 #include <deque>
@@ -94,31 +95,14 @@ static void describePorts(func::FuncOp function) {
     function.setAllResultAttrs(describe(ports, function.getResultTypes()));
 }
 
-/// The symbols that take their values from an argument.
-static SmallVector<unsigned> getBoundSymbols(func::FuncOp function,
-                                             BlockArgument argument) {
-  unsigned index = argument.getArgNumber();
-  if (auto symbol =
-          function.getArgAttrOfType<IntegerAttr>(index, graph::kSymbolAttr))
-    return {static_cast<unsigned>(symbol.getInt())};
-  Sizes sizes = graph::getArgumentStrides(function, index);
-  llvm::append_range(sizes, graph::getShape(argument));
-  SmallVector<unsigned> symbols;
-  for (const Size &size : sizes)
-    if (unsigned count = size.count(Size::Atom::Symbol);
-        count && size == Size::symbol(count - 1))
-      symbols.push_back(count - 1);
-  return symbols;
-}
-
 /// A stage that lacks an argument cannot learn a symbol from it.
 static LogicalResult checkSymbols(func::FuncOp function) {
   DenseSet<unsigned> known;
   for (BlockArgument argument : function.getArguments())
     if (!getStatedStage(argument))
-      known.insert_range(getBoundSymbols(function, argument));
+      known.insert_range(graph::getBoundSymbols(argument));
   for (BlockArgument argument : function.getArguments())
-    for (unsigned symbol : getBoundSymbols(function, argument))
+    for (unsigned symbol : graph::getBoundSymbols(argument))
       if (!known.contains(symbol))
         return emitError(argument.getLoc())
                << "only arguments on a stage give s" << symbol
@@ -205,8 +189,7 @@ Value StageWriter::get(Value value) {
 void StageWriter::add(Operation *op, SymbolTable &kernels) {
   auto operands = llvm::map_to_vector(op->getOperands(),
                                       [&](Value value) { return get(value); });
-  Operation *copy = builder.clone(*op);
-  copy->setOperands(operands);
+  Operation *copy = clone(builder, op, op->getResultTypes(), operands);
   values.map(op->getResults(), copy->getResults());
   if (auto call = dyn_cast<graph::CallOp>(op);
       call && called.insert(call.getKernelAttr()).second)

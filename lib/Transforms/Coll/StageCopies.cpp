@@ -59,10 +59,10 @@ double StageCopies::getCost(const Tensor &tensor) const {
   // A rank's part looks smaller than its whole tensor, but the same bytes move.
   if (tensor.getOriginal().getDefiningOp<SplitOp>())
     return INFINITY;
-  graph::TensorType type = graph::getType(tensor.getOriginal());
+  Value value = tensor.getOriginal();
   return kMessageBits +
-         static_cast<double>(type.getNumElements().evaluate(typical)) *
-             type.getElementType().getIntOrFloatBitWidth();
+         static_cast<double>(graph::countElements(value, typical)) *
+             graph::getElement(value).getIntOrFloatBitWidth();
 }
 
 /// An op that applies a weight stays with it.

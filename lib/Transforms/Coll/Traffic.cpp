@@ -2,6 +2,8 @@
 
 #include "Traffic.h"
 
+#include "Plan/Plan.h"
+
 using namespace mlir;
 
 namespace heddle::coll {
@@ -63,7 +65,7 @@ bool isPinned(Operation *op) {
 
 /// How many memories lie between this one and the device.
 static int getDistance(StringRef memory) {
-  return memory == "device" ? 0 : memory == "host" ? 1 : 2;
+  return memory == plan::kDevice ? 0 : memory == plan::kHost ? 1 : 2;
 }
 
 bool isFetch(Operation *op) {
@@ -90,21 +92,6 @@ static bool fetchesArgument(Operation *op, unsigned depth) {
 
 bool fetchesArgument(Operation *op) { return fetchesArgument(op, 4); }
 
-Route getRoute(StartOpInterface start) {
-  NamedAttrList attrs(start->getAttrDictionary());
-  attrs.erase("cause");
-  return {start->getName(), attrs.getDictionary(start.getContext())};
-}
-
-StartOpInterface startLike(OpBuilder &builder, StartOpInterface model,
-                           ValueRange inputs, TypeRange outputs) {
-  Operation *start = builder.clone(*model);
-  start->setOperands(inputs);
-  start->getResult(0).setType(
-      PendingType::get(builder.getContext(), llvm::to_vector(outputs)));
-  return cast<StartOpInterface>(start);
-}
-
 void eraseUnused(func::FuncOp function) {
   for (Operation &op :
        llvm::make_early_inc_range(llvm::reverse(function.front())))
@@ -126,7 +113,7 @@ double Scale::getBytes(ValueRange tensors) const {
     if (auto type = dyn_cast<graph::TensorType>(tensor.getType()))
       bytes +=
           count(tensor) *
-          llvm::divideCeil(type.getElementType().getIntOrFloatBitWidth(), 8);
+          static_cast<double>(tile::getElementBytes(type.getElementType()));
   return bytes;
 }
 

@@ -31,14 +31,7 @@ bool isFetch(mlir::Operation *op);
 /// Whether it fetches an argument, so that it could start at any time.
 bool fetchesArgument(mlir::Operation *op);
 
-/// Starts that agree on this differ only in their tensors.
-using Route = std::pair<mlir::OperationName, mlir::Attribute>;
-Route getRoute(StartOpInterface start);
-
-/// Starts to move `inputs` as `model` moves its own, and gives `outputs`.
-StartOpInterface startLike(mlir::OpBuilder &builder, StartOpInterface model,
-                           mlir::ValueRange inputs, mlir::TypeRange outputs);
-
+/// Erases what nothing needs, but for what is pinned.
 void eraseUnused(mlir::func::FuncOp function);
 
 /// Measures a function's tensors at the typical values of its symbols.

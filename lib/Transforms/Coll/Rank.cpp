@@ -1,6 +1,6 @@
-//===- LocalSymbols.cpp - The symbols of one rank's function --------------===//
+//===- Rank.cpp - One rank's coordinates and shares -----------------------===//
 
-#include "LocalSymbols.h"
+#include "Rank.h"
 
 #include "llvm/ADT/BitVector.h"
 
@@ -8,6 +8,48 @@ using namespace mlir;
 using namespace heddle::graph;
 
 namespace heddle::coll {
+
+Size Rank::getCoordinate(StringAttr axis) const {
+  return Size::symbol(firstCoordinate + *mesh.find(axis));
+}
+
+Size getBlock(const Size &extent, int64_t ranks) {
+  return extent.isMultipleOf(ranks) ? extent.floorDiv(ranks)
+                                    : extent.ceilDiv(ranks);
+}
+
+Size Rank::getExtent(const Part &part) const {
+  Size extent = part.extent;
+  for (StringAttr axis : part.axes) {
+    int64_t ranks = mesh.count(axis);
+    Size block = getBlock(extent, ranks);
+    extent = extent.isMultipleOf(ranks)
+                 ? block
+                 : (extent - getCoordinate(axis) * block).clamp(block);
+  }
+  return extent;
+}
+
+Size Rank::getOffset(const Part &part) const {
+  Size offset;
+  Part outer{part.extent};
+  for (StringAttr axis : part.axes) {
+    offset = offset +
+             getCoordinate(axis) * getBlock(getExtent(outer), mesh.count(axis));
+    outer.axes.push_back(axis);
+  }
+  return offset;
+}
+
+Size Rank::getExtent(const Split &split) const {
+  return product(llvm::map_to_vector(
+      split, [&](const Part &part) { return getExtent(part); }));
+}
+
+Sizes Rank::getShape(const Placement &placement) const {
+  return llvm::map_to_vector<4>(
+      placement, [&](const Split &split) { return getExtent(split); });
+}
 
 /// The symbol of which `size` is a multiple, if it is no more than that.
 static std::optional<unsigned> getScaledSymbol(const Size &size) {
