@@ -5,10 +5,12 @@
 #include "Ranks/Transport.h"
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <dlfcn.h>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 using namespace std::chrono_literals;
@@ -112,8 +114,15 @@ public:
     check(mpi.Comm_set_errhandler(ranks, mpi.errorsReturn));
     check(mpi.Comm_rank(ranks, &rank));
     check(mpi.Comm_size(ranks, &size));
-    check(mpi.Irecv(heard, sizeof heard - 1, mpi.byte, Library::anySource,
+    check(mpi.Irecv(heard->data(), maxReason, mpi.byte, Library::anySource,
                     alarmTag, ranks, &alarm));
+  }
+
+  /// A program that goes on using MPI after a failure may yet receive the
+  /// alarm.
+  ~Mpi() final {
+    if (!isClosed)
+      std::ignore = heard.release();
   }
 
   HeddleOutcome exchange(int channel, std::span<const HeddlePacket> packets,
@@ -135,7 +144,7 @@ public:
     std::scoped_lock lock(mutex);
     if (isAborted())
       return;
-    reason = given.substr(0, sizeof heard - 1);
+    reason = given.substr(0, maxReason);
     std::vector<Request> requests;
     for (int peer = 0; peer < size; ++peer)
       if (Handle sent;
@@ -162,6 +171,7 @@ public:
     mpi.Cancel(&alarm);
     for (int isDone = 0; !mpi.Test(&alarm, &isDone, nullptr) && !isDone;)
       std::this_thread::yield();
+    isClosed = true;
     if (ownsMpi)
       mpi.Finalize();
   }
@@ -169,6 +179,8 @@ public:
 private:
   static constexpr int alarmTag = channels;
   static constexpr auto grace = 1s;
+  static constexpr int maxReason = 2047;
+  using Reason = std::array<char, maxReason + 1>;
   /// MPI counts in ints.
   static constexpr size_t maxMessage = size_t(1) << 30;
 
@@ -200,7 +212,7 @@ private:
       reason = "the program has finalized MPI";
     if (int isDone = 0;
         !reason && !mpi.Test(&alarm, &isDone, nullptr) && isDone)
-      reason = heard;
+      reason = heard->data();
     return reason.has_value();
   }
 
@@ -266,7 +278,8 @@ private:
   /// Receives the reason of a rank that aborts. So few bytes leave at once,
   /// without waiting for their receiver.
   Handle alarm = nullptr;
-  char heard[2048] = {};
+  std::unique_ptr<Reason> heard = std::make_unique<Reason>();
+  bool isClosed = false;
   std::optional<std::string> reason;
 };
 

@@ -46,6 +46,12 @@ World::World(std::unique_ptr<Transport> given, double timeout)
     findNeighbours();
 }
 
+World::~World() {
+  // A forked child lacks the lanes' threads, and would wait for them for ever.
+  if (getpid() != process)
+    std::ignore = links.release();
+}
+
 void World::findNeighbours() {
   struct Seat {
     char machine[64];
@@ -227,7 +233,7 @@ void World::refuse(std::string_view reason) noexcept {
 }
 
 World::Link &World::link(int channel, int sender, int receiver) {
-  return links[{channel, sender, receiver}];
+  return (*links)[{channel, sender, receiver}];
 }
 
 /// One rank may go on alone for as long as it likes, so there is no timeout.
@@ -251,7 +257,7 @@ void World::leave() noexcept {
     held.lock();
   }
   transport->close(transport->needsFarewell() ? sayFarewell() : !findFailure());
-  links.clear();
+  links->clear();
   std::scoped_lock lock(failureMutex);
   if (!failure && size > 1)
     failure = join("rank ", rank, " has left the world of ranks");

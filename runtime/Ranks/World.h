@@ -27,6 +27,7 @@ public:
   /// A world of one rank needs no transport.
   World() : World(nullptr, 1) {}
   World(std::unique_ptr<Transport> transport, double timeout);
+  ~World();
 
   static double defaultTimeout();
   /// Fails unless it is positive. Gives no more than a clock can count.
@@ -93,7 +94,8 @@ private:
   std::recursive_mutex turn;
   mutable std::mutex failureMutex;
   std::optional<std::string> failure;
-  std::map<std::tuple<int, int, int>, Link> links;
+  using Links = std::map<std::tuple<int, int, int>, Link>;
+  std::unique_ptr<Links> links = std::make_unique<Links>();
 };
 
 } // namespace heddle::runtime

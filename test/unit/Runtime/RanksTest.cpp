@@ -7,6 +7,8 @@
 #include <latch>
 #include <numeric>
 #include <random>
+#include <sys/wait.h>
+#include <unistd.h>
 
 using namespace heddle;
 using namespace heddle::test;
@@ -88,6 +90,33 @@ TEST(Worlds, MustFitTheMesh) {
   Post().run(2, [&](int, HeddleWorld *world) {
     EXPECT_FALSE(join(bytes, world));
     EXPECT_TRUE(errorHas("the mesh (a=2, b=2) of 4 ranks, but 2 were started"));
+  });
+}
+
+TEST(Worlds, CanBeDestroyedInAForkedChild) {
+  // Two collectives in flight take a thread, which the child will lack.
+  Moves moves("cpu", {2});
+  uint32_t first = moves.start(AllReduce, {0}, {moves.add(4)}, {0});
+  moves.wait(moves.start(AllReduce, {0}, {moves.add(4)}, {1}));
+  moves.wait(first);
+  Post().run(2, [&](int rank, HeddleWorld *world) {
+    Loaded plan = loadOn(world, moves);
+    Ints a(4, 1), b(4, 1);
+    ASSERT_EQ(runOn(plan, {}, a, b), HeddleSuccess);
+    if (rank == 0) {
+      pid_t child = fork();
+      if (child == 0) {
+        alarm(60);
+        plan.reset();
+        heddleWorldDestroy(world);
+        _exit(0);
+      }
+      int status = -1;
+      waitpid(child, &status, 0);
+      EXPECT_EQ(status, 0);
+    }
+    EXPECT_EQ(runOn(plan, {}, a, b), HeddleSuccess);
+    EXPECT_EQ(a, Ints(4, 4));
   });
 }
 
