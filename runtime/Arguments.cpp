@@ -22,11 +22,10 @@ template <typename... Parts>
 
 void checkType(const KernelImage &image, size_t index,
                const HeddleArgument &argument) {
-  static const char *const kinds[] = {"a tensor", "an int", "a float",
-                                      "a bool"};
   const image::ParameterT &parameter = *image->parameters[index];
   if (int(argument.kind) != int(parameter.kind))
-    refuse(image, index, "must be ", kinds[int(parameter.kind)]);
+    refuse(image, index, "must be ",
+           describeKind(HeddleArgumentKind(parameter.kind)));
   if (argument.kind != HeddleArgumentTensor)
     return;
 
@@ -78,6 +77,26 @@ void packTensor(const HeddleTensor &tensor, int unitDim,
 
 } // namespace
 
+const char *describeKind(HeddleArgumentKind kind) {
+  static const char *const kinds[] = {"a tensor", "an int", "a float",
+                                      "a bool"};
+  return kinds[kind];
+}
+
+uint64_t wordOf(const HeddleArgument &argument) {
+  switch (argument.kind) {
+  case HeddleArgumentInt:
+    return argument.integer;
+  case HeddleArgumentFloat:
+    return std::bit_cast<uint64_t>(argument.real);
+  case HeddleArgumentBool:
+    return argument.boolean;
+  case HeddleArgumentTensor:
+    break;
+  }
+  return uint64_t(argument.tensor.data);
+}
+
 int64_t countBlocks(const KernelImage &image, const int64_t (&grid)[3]) {
   auto refuseGrid = [&](const char *reason) {
     fail(HeddleInvalid, image->name, ": the grid (", grid[0], ", ", grid[1],
@@ -113,20 +132,10 @@ std::vector<uint64_t> packWords(const KernelImage &image,
   words.reserve(firstWord(image, launch.argumentCount) + 9);
   for (size_t i = 0; i < launch.argumentCount; ++i) {
     const HeddleArgument &argument = launch.arguments[i];
-    switch (argument.kind) {
-    case HeddleArgumentTensor:
+    if (argument.kind == HeddleArgumentTensor)
       packTensor(argument.tensor, image->parameters[i]->unit_dim, words);
-      break;
-    case HeddleArgumentInt:
-      words.push_back(argument.integer);
-      break;
-    case HeddleArgumentFloat:
-      words.push_back(std::bit_cast<uint64_t>(argument.real));
-      break;
-    case HeddleArgumentBool:
-      words.push_back(argument.boolean);
-      break;
-    }
+    else
+      words.push_back(wordOf(argument));
   }
   if (!image->records.empty())
     words.insert(words.end(), {0, Log::size, 1});

@@ -7,6 +7,12 @@
 
 namespace heddle::runtime {
 
+/// Such as "an int".
+const char *describeKind(HeddleArgumentKind kind);
+
+/// A scalar's bits, or a tensor's address.
+uint64_t wordOf(const HeddleArgument &argument);
+
 /// Fails unless the grid is in range and the arguments have every fact that
 /// the image's code relies on. Returns the number of blocks.
 int64_t checkLaunch(const KernelImage &image, const HeddleLaunch &launch);

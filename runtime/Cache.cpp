@@ -25,11 +25,8 @@ namespace heddle::runtime {
 
 static std::string hash(std::string_view bytes) {
   XXH128_hash_t value = XXH3_128bits(bytes.data(), bytes.size());
-  std::ostringstream text;
-  text.imbue(std::locale::classic());
-  text << std::hex << std::setfill('0') << std::setw(16) << value.high64
-       << std::setw(16) << value.low64;
-  return text.str();
+  return join(std::hex, std::setfill('0'), std::setw(16), value.high64,
+              std::setw(16), value.low64);
 }
 
 static std::string header(const std::string &name, std::string_view data) {

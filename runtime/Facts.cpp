@@ -14,8 +14,7 @@ static int64_t elementBytes(const HeddleTensor &tensor) {
 const char *findFlaw(const HeddleTensor &tensor) {
   if (tensor.rank < 0 || tensor.rank > HEDDLE_MAX_RANK)
     return "has a rank outside 0 to 16";
-  int bits = tensor.elementBits;
-  if (bits != 8 && bits != 16 && bits != 32 && bits != 64)
+  if (!isElementSize(tensor.elementBits))
     return "has elements that are not of 8, 16, 32 or 64 bits";
   for (int dim = 0; dim < tensor.rank; ++dim)
     if (tensor.shape[dim] < 0)

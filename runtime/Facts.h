@@ -19,6 +19,10 @@ struct ByteRange {
   }
 };
 
+constexpr bool isElementSize(int bits) {
+  return bits == 8 || bits == 16 || bits == 32 || bits == 64;
+}
+
 /// Why no kernel can take `tensor`, or null. The functions below take only
 /// tensors that pass.
 const char *findFlaw(const HeddleTensor &tensor);

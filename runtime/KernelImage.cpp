@@ -2,10 +2,10 @@
 
 #include "KernelImage.h"
 
+#include "Facts.h"
 #include "Failure.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace heddle::runtime {
 namespace {
@@ -20,9 +20,7 @@ void verify(const image::ParameterT &parameter) {
   if (parameter.kind != image::ParameterKind::Tensor)
     return;
   require(parameter.rank <= HEDDLE_MAX_RANK, "a tensor's rank");
-  require(std::has_single_bit(parameter.element_bits) &&
-              parameter.element_bits >= 8 && parameter.element_bits <= 64,
-          "a tensor's element size");
+  require(isElementSize(parameter.element_bits), "a tensor's element size");
   require(parameter.unit_dim >= -1 && parameter.unit_dim < parameter.rank,
           "a tensor's unit dimension");
 }

@@ -6,6 +6,7 @@
 #include "Image_generated.h"
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace heddle::runtime {
@@ -24,6 +25,11 @@ private:
   std::vector<uint8_t> bytes;
   image::ImageT fields;
 };
+
+/// Whether the host runs code for `target`, by itself or in the simulator.
+inline bool runsOnHost(std::string_view target) {
+  return target == "cpu" || target.starts_with("sim:");
+}
 
 } // namespace heddle::runtime
 

@@ -88,8 +88,8 @@ private:
 
 } // namespace
 
-BundleFile::BundleFile(Bytes source) {
-  allocate(source.size());
+BundleFile::BundleFile(Bytes source)
+    : memory(allocateOnHost(source.size())), size(source.size()) {
   std::ranges::copy(source, memory.get());
   split();
 }
@@ -113,17 +113,10 @@ BundleFile::BundleFile(const char *path) {
   size_t count = std::min<size_t>(sizeof start, status.st_size);
   read(start, count);
   readHeader({start, count}, status.st_size);
-  allocate(status.st_size);
+  size = status.st_size;
+  memory = allocateOnHost(size);
   read(std::copy_n(start, count, memory.get()), size - count);
   split();
-}
-
-void BundleFile::allocate(size_t bytes) {
-  size = bytes;
-  memory.reset(static_cast<uint8_t *>(
-      std::aligned_alloc(HeddleDevice::alignment, alignUp(size + 1))));
-  if (!memory)
-    throw std::bad_alloc();
 }
 
 void BundleFile::split() {

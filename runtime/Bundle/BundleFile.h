@@ -3,8 +3,7 @@
 #ifndef HEDDLE_RUNTIME_BUNDLE_BUNDLEFILE_H
 #define HEDDLE_RUNTIME_BUNDLE_BUNDLEFILE_H
 
-#include "Device.h"
-#include "Failure.h"
+#include "Memories/HostMemory.h"
 
 #include <string_view>
 
@@ -18,11 +17,6 @@ template <typename... Parts>
 inline void require(bool condition, const char *part) {
   if (!condition)
     failDamaged(part, " is invalid");
-}
-
-constexpr uint64_t alignUp(uint64_t offset) {
-  return (offset + HeddleDevice::alignment - 1) / HeddleDevice::alignment *
-         HeddleDevice::alignment;
 }
 
 /// An intact bundle of this version, in memory of its own. A mapped file could
@@ -46,10 +40,9 @@ public:
   bool isPlaced = false;
 
 private:
-  void allocate(size_t bytes);
   void split();
 
-  std::unique_ptr<uint8_t, void (*)(void *)> memory = {nullptr, std::free};
+  HostMemory memory;
   size_t size = 0;
 };
 

@@ -5,7 +5,6 @@
 #include "Arguments.h"
 #include "CPU/Features.h"
 
-#include <bit>
 #include <list>
 
 using namespace heddle::runtime;
@@ -122,20 +121,6 @@ void HeddlePlan::run(const HeddleRun &given, std::string *trace) {
     *trace = timeline.format(plan, *run.bound, *world);
 }
 
-static uint64_t baseOf(const HeddleArgument &argument) {
-  switch (argument.kind) {
-  case HeddleArgumentInt:
-    return argument.integer;
-  case HeddleArgumentFloat:
-    return std::bit_cast<uint64_t>(argument.real);
-  case HeddleArgumentBool:
-    return argument.boolean;
-  case HeddleArgumentTensor:
-    break;
-  }
-  return uint64_t(argument.tensor.data);
-}
-
 std::vector<uint64_t> HeddlePlan::findBases(const Run &run) const {
   std::vector<uint64_t> bases;
   bases.reserve(constantBases.size() + run.arenas.size());
@@ -143,7 +128,7 @@ std::vector<uint64_t> HeddlePlan::findBases(const Run &run) const {
   for (size_t i = 0; i < run.argumentCount; ++i)
     if (size_t index = binder->signature.passed[i];
         !plan.isAbsent(plan.value(index)))
-      bases[index] = baseOf(run.arguments[i]);
+      bases[index] = wordOf(run.arguments[i]);
   for (size_t i = 0; i < run.resultCount; ++i)
     bases[plan->arguments.size() + i] = uint64_t(run.results[i].data);
   bases.insert(bases.end(), run.arenas.begin(), run.arenas.end());

@@ -3,6 +3,7 @@
 #include "Bundle/PlanImage.h"
 
 #include "Bundle/BundleFile.h"
+#include "Facts.h"
 
 #include <algorithm>
 
@@ -12,10 +13,6 @@ namespace {
 using bundle::Kind;
 
 constexpr uint32_t maxStreams = 64;
-
-bool isElementSize(int bits) {
-  return bits == 8 || bits == 16 || bits == 32 || bits == 64;
-}
 
 /// The verifier overlooks this.
 void verifyAlignment(const bundle::Plan &plan) {

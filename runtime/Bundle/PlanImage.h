@@ -130,11 +130,6 @@ private:
   std::vector<size_t> memoryOfBuffer;
 };
 
-/// Whether code for `target` lies in a bundle's libraries.
-inline bool runsOnHost(std::string_view target) {
-  return target == "cpu" || target.starts_with("sim:");
-}
-
 } // namespace heddle::runtime
 
 #endif // HEDDLE_RUNTIME_BUNDLE_PLANIMAGE_H

@@ -2,6 +2,7 @@
 
 #include "Bundle/Signature.h"
 
+#include "Arguments.h"
 #include "Bundle/BundleFile.h"
 #include "Facts.h"
 
@@ -67,17 +68,15 @@ void Signature::checkType(size_t buffer, const HeddleTensor &tensor) const {
 
 std::vector<int64_t>
 Signature::readSymbols(std::span<const HeddleArgument> arguments) const {
-  static const char *const kinds[] = {"a tensor", "an int", "a float",
-                                      "a bool"};
   if (arguments.size() != passed.size())
     fail(HeddleInvalid, plan->name, " takes ", passed.size(),
          " arguments, not ", arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (isIgnored(i))
       continue;
-    int kind = int(plan.value(passed[i]).kind);
-    if (int(arguments[i].kind) != kind || arguments[i].isList)
-      refuse(passed[i], "must be ", kinds[kind]);
+    auto kind = HeddleArgumentKind(plan.value(passed[i]).kind);
+    if (int(arguments[i].kind) != int(kind) || arguments[i].isList)
+      refuse(passed[i], "must be ", describeKind(kind));
     if (kind == HeddleArgumentTensor)
       checkType(passed[i], arguments[i].tensor);
   }

@@ -1,12 +1,14 @@
 //===- HostDevice.cpp - Runs `cpu` and `sim:` images ----------------------===//
 
 #include "Arguments.h"
+#include "CPU/FloatMode.h"
 #include "CPU/HostPlan.h"
 #include "CPU/ResidentGrid.h"
 #include "CPU/ThreadPool.h"
 #include "Device.h"
 #include "Failure.h"
 #include "Log.h"
+#include "Memories/HostMemory.h"
 #include "Simulator/Simulator.h"
 #include "StagedLaunch.h"
 
@@ -21,19 +23,12 @@
 namespace heddle::runtime {
 namespace {
 
-void *tryAllocate(size_t size) {
-  void *memory = nullptr;
-  return posix_memalign(&memory, HeddleDevice::alignment, size) ? nullptr
-                                                                : memory;
-}
-
 /// The calling thread's memory for a block's tiles, or null if there is none.
 void *threadScratch(size_t size) {
-  thread_local std::unique_ptr<void, void (*)(void *)> memory(nullptr,
-                                                              std::free);
+  thread_local HostMemory memory;
   thread_local size_t capacity = 0;
   if (!memory || capacity < size) {
-    memory.reset(tryAllocate(size));
+    memory = tryAllocateOnHost(size);
     capacity = size;
   }
   return memory.get();
@@ -229,25 +224,21 @@ private:
 class HostDevice final : public HeddleDevice {
 public:
   const char *target() const final { return "cpu"; }
-  bool runs(std::string_view name) const final {
-    return name == target() || name.starts_with("sim:");
-  }
+  bool runs(std::string_view name) const final { return runsOnHost(name); }
   const char *model() const final { return processor.c_str(); }
 
-  void *allocate(size_t size) final {
-    void *memory = tryAllocate(size);
-    if (!memory)
-      fail(HeddleDeviceFailed, "the host cannot allocate ", size, " bytes");
-    return memory;
-  }
+  void *allocate(size_t size) final { return allocateOnHost(size).release(); }
   void free(void *memory) final { std::free(memory); }
   void copy(void *to, const void *from, size_t size, HeddleStream) final {
     std::memmove(to, from, size);
   }
 
+  void *map(void *memory, size_t) final { return memory; }
+
   HeddleStream createStream() final { return nullptr; }
   void destroyStream(HeddleStream) final {}
   void wait(HeddleStream, HeddleStream) final {}
+  void finish(HeddleStream) final {}
   bool isCapturing(HeddleStream) final { return false; }
   void synchronize(HeddleListener) final {}
 

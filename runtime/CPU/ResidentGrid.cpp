@@ -2,8 +2,7 @@
 
 #include "CPU/ResidentGrid.h"
 
-#include "Device.h"
-#include "Failure.h"
+#include "Memories/HostMemory.h"
 
 #include <barrier>
 #include <future>
@@ -20,14 +19,10 @@ void runResident(size_t blocks, size_t scratchBytes, Gate &gate,
         ->arrive_and_wait();
   };
 
-  constexpr size_t alignment = HeddleDevice::alignment;
-  size_t pitch = (scratchBytes / alignment + 1) * alignment;
-  std::unique_ptr<void, void (*)(void *)> scratch(
-      std::aligned_alloc(alignment, blocks * pitch), std::free);
-  if (!scratch)
-    throw std::bad_alloc();
+  size_t pitch = alignUp(scratchBytes + 1);
+  HostMemory scratch = allocateOnHost(blocks * pitch);
   auto run = [&](size_t block) {
-    runBlock(block, static_cast<char *>(scratch.get()) + block * pitch);
+    runBlock(block, scratch.get() + block * pitch);
     barrier.arrive_and_drop();
   };
 

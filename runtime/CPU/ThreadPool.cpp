@@ -2,6 +2,7 @@
 
 #include "CPU/ThreadPool.h"
 
+#include "CPU/FloatMode.h"
 #include "Failure.h"
 
 #include <pthreadpool.h>

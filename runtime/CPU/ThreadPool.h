@@ -3,27 +3,10 @@
 #ifndef HEDDLE_RUNTIME_CPU_THREADPOOL_H
 #define HEDDLE_RUNTIME_CPU_THREADPOOL_H
 
-#include <cfenv>
 #include <cstddef>
 #include <functional>
 
 namespace heddle::runtime {
-
-/// Rounds to nearest, keeps subnormals and traps on nothing while it lives,
-/// whatever mode the caller or some library has left the thread in.
-class DefaultFloatMode {
-public:
-  DefaultFloatMode() {
-    fegetmode(&saved);
-    fesetmode(FE_DFL_MODE);
-  }
-  ~DefaultFloatMode() { fesetmode(&saved); }
-  DefaultFloatMode(const DefaultFloatMode &) = delete;
-  DefaultFloatMode &operator=(const DefaultFloatMode &) = delete;
-
-private:
-  femode_t saved;
-};
 
 /// Calls `body(first, count)` on runs that together cover 0 to `total`, on the
 /// process's pool and the calling thread. The pool's threads are in the default

@@ -22,10 +22,6 @@ void Ferry::copy(void *to, const void *from, size_t size) const {
   gpu.check(gpu.copy(to, from, size, stream.get()), "copy GPU memory");
 }
 
-void Ferry::synchronize() const {
-  gpu.check(gpu.synchronize(stream.get()), "wait for the GPU");
-}
-
 void Ferry::upload(std::span<const uint8_t> from, uint8_t *to,
                    bool mayUseDisk) {
   if (auto range = mayUseDisk ? Disk::get().find(from) : std::nullopt)
@@ -36,10 +32,10 @@ void Ferry::upload(std::span<const uint8_t> from, uint8_t *to,
   for (size_t at = 0; at < from.size(); at += half) {
     size_t size = std::min(half, from.size() - at);
     std::memcpy(halfAt(at), from.data() + at, size);
-    synchronize();
+    waitForStream(gpu, stream.get());
     copy(to + at, halfAt(at), size);
   }
-  synchronize();
+  waitForStream(gpu, stream.get());
 }
 
 void Ferry::download(const uint8_t *from, std::span<uint8_t> to,
@@ -54,7 +50,7 @@ void Ferry::download(const uint8_t *from, std::span<uint8_t> to,
   for (size_t at = 0; at < to.size(); at += half) {
     if (at == 0)
       copy(halfAt(0), from, sizeAt(0));
-    synchronize();
+    waitForStream(gpu, stream.get());
     if (size_t next = at + half; next < to.size())
       copy(halfAt(next), from + next, sizeAt(next));
     std::memcpy(to.data() + at, halfAt(at), sizeAt(at));

@@ -28,7 +28,6 @@ private:
   std::span<uint8_t> staging() const;
   uint8_t *halfAt(size_t offset) const;
   void copy(void *to, const void *from, size_t size) const;
-  void synchronize() const;
 
   Gpu &gpu;
   const MappedMemory pinned;

@@ -36,6 +36,22 @@ void GpuDevice::copy(void *to, const void *from, size_t size,
   copyNow(*gpu, to, from, size, stream);
 }
 
+void *GpuDevice::map(void *memory, size_t size) {
+  GpuScope scope = enter();
+  auto find = [&](size_t offset) {
+    void *found = nullptr;
+    if (Gpu::Status status =
+            gpu->findMapping(found, static_cast<char *>(memory) + offset))
+      fail(HeddleInvalid,
+           "the tensor is not in pinned memory: ", gpu->describe(status));
+    return static_cast<char *>(found);
+  };
+  char *first = find(0);
+  if (find(size - 1) != first + size - 1)
+    fail(HeddleInvalid, "the tensor is not in one block of pinned memory");
+  return first;
+}
+
 HeddleStream GpuDevice::createStream() {
   GpuScope scope = enter();
   return makeStream(*gpu).release();
@@ -52,8 +68,14 @@ void GpuDevice::wait(HeddleStream stream, HeddleStream other) {
   if (!stream != !other && isCapturing(stream ? stream : other))
     return;
   Handle event = makeEvent(*gpu, /*timed=*/false);
-  gpu->check(gpu->record(event.get(), other), "record an event");
-  gpu->check(gpu->waitFor(event.get(), stream), "order two streams");
+  orderStreams(*gpu, other, stream, event.get());
+}
+
+void GpuDevice::finish(HeddleStream stream) {
+  GpuScope scope = enter();
+  if (isCapturing(stream))
+    fail(HeddleInvalid, "cannot wait for a stream that is under capture");
+  waitForStream(*gpu, stream);
 }
 
 bool GpuDevice::isCapturing(HeddleStream stream) {

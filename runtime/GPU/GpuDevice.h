@@ -8,6 +8,7 @@
 #include "GPU/Logs.h"
 
 #include <atomic>
+#include <tuple>
 
 namespace heddle::runtime {
 
@@ -22,10 +23,12 @@ public:
   void *allocate(size_t size) final;
   void free(void *memory) final;
   void copy(void *to, const void *from, size_t size, HeddleStream stream) final;
+  void *map(void *memory, size_t size) final;
 
   HeddleStream createStream() final;
   void destroyStream(HeddleStream stream) final;
   void wait(HeddleStream stream, HeddleStream other) final;
+  void finish(HeddleStream stream) final;
   bool isCapturing(HeddleStream stream) final;
   void synchronize(HeddleListener listener) final;
 
@@ -37,6 +40,19 @@ public:
   [[nodiscard]] GpuScope enter() {
     isInUse.store(true, std::memory_order_relaxed);
     return GpuScope(*gpu);
+  }
+
+  /// Destroys what the GPU may still be using, once it is idle.
+  template <typename Owner>
+  void retire(std::unique_ptr<Owner> owner) noexcept {
+    try {
+      GpuScope scope = enter();
+      gpu->synchronize();
+      owner.reset();
+    } catch (const std::exception &) {
+      // The driver has shut down, and taken its handles with it.
+      std::ignore = owner.release();
+    }
   }
 
   const std::unique_ptr<Gpu> gpu;

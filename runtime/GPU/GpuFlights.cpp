@@ -40,12 +40,11 @@ void GpuFlights::start(size_t step, std::vector<Cargo> cargo) {
 
   const Airfield::Events &events = field.events.at(step);
   HeddleStream own = field.nccl->streamOf(collective);
-  gpu.check(gpu.record(events.ready.get(), stream), "record an event");
-  gpu.check(gpu.waitFor(events.ready.get(), own), "order two streams");
+  orderStreams(gpu, stream, own, events.ready.get());
   if (context.timeline)
-    gpu.check(gpu.record(events.begun.get(), own), "record an event");
+    recordEvent(gpu, events.begun.get(), own);
   field.nccl->enqueue(collective, cargo);
-  gpu.check(gpu.record(events.done.get(), own), "record an event");
+  recordEvent(gpu, events.done.get(), own);
   pending[step] = field.nccl->lane.start([this, &collective, &events] {
     GpuScope scope(gpu);
     RelaxedCaptureScope relaxed(gpu);
@@ -80,12 +79,12 @@ void GpuFlights::startTransfer(size_t step, std::vector<Cargo> cargo) {
   Ferry &ferry = onDisk ? all.disk : isUpload ? all.up : all.down;
   Lane &lane = onDisk ? Disk::get().lane : isUpload ? all.upLane : all.downLane;
   Gpu::Event ready = field.events.at(step).ready.get();
-  gpu.check(gpu.record(ready, stream), "record an event");
+  recordEvent(gpu, ready, stream);
   dispatch(step, lane, [=, this, &ferry, cargo = std::move(cargo)] {
     GpuScope scope(gpu);
     RelaxedCaptureScope relaxed(gpu);
-    gpu.check(gpu.waitFor(ready, ferry.stream.get()), "order two streams");
-    gpu.check(gpu.synchronize(ferry.stream.get()), "wait for the GPU");
+    waitForEvent(gpu, ready, ferry.stream.get());
+    waitForStream(gpu, ferry.stream.get());
     timed(step, [&] {
       for (auto [input, output] : cargo)
         if (isUpload)
@@ -100,8 +99,7 @@ void GpuFlights::wait(size_t step) {
   if (!context.collectives.contains(step))
     return Flights::wait(step);
   if (auto found = field.events.find(step); found != field.events.end())
-    gpu.check(gpu.waitFor(found->second.done.get(), stream),
-              "order two streams");
+    waitForEvent(gpu, found->second.done.get(), stream);
 }
 
 void GpuFlights::finish() {

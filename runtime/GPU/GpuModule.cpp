@@ -30,14 +30,7 @@ public:
 
   ~GpuModule() final {
     device.logs.remove(image);
-    try {
-      GpuScope scope = device.enter();
-      gpu.synchronize();
-      loaded.reset();
-    } catch (const std::exception &) {
-      // The driver has shut down, and taken these with it.
-      std::ignore = loaded.release();
-    }
+    device.retire(std::move(loaded));
   }
 
   void launch(const HeddleLaunch &launch) final {
@@ -85,14 +78,11 @@ public:
       // This empties the cache, and keeps the GPU busy while the launch is
       // made.
       gpu.check(gpu.clear(filler.get(), size, stream), "clear the GPU's cache");
-      gpu.check(gpu.record(start.get(), stream), "record an event");
+      recordEvent(gpu, start.get(), stream);
       enqueue(copies.get());
-      gpu.check(gpu.record(end.get(), stream), "record an event");
-      gpu.check(gpu.synchronize(stream), "wait for the GPU");
-      float milliseconds = 0;
-      gpu.check(gpu.measure(milliseconds, start.get(), end.get()),
-                "read the GPU's clock");
-      each = milliseconds / 1e3;
+      recordEvent(gpu, end.get(), stream);
+      waitForStream(gpu, stream);
+      each = millisecondsBetween(gpu, start.get(), end.get()) / 1e3;
       if (hasLog())
         log().drain(image, {});
     }

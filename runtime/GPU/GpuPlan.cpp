@@ -18,11 +18,11 @@ public:
   /// Runs share one, so each waits for the one before.
   void *acquire(size_t size, HeddleStream stream) {
     if (shared)
-      gpu.check(gpu.waitFor(released.get(), stream), "order two streams");
+      waitForEvent(gpu, released.get(), stream);
     if (size > sharedSize) {
       RelaxedCaptureScope relaxed(gpu);
       if (shared)
-        gpu.check(gpu.synchronize(stream), "wait for the GPU");
+        waitForStream(gpu, stream);
       shared.reset();
       sharedSize = 0;
       shared = makeMemory(gpu, size);
@@ -62,16 +62,7 @@ public:
     uploadConstants();
   }
 
-  ~GpuPlan() final {
-    try {
-      GpuScope scope = device.enter();
-      gpu.synchronize();
-      loaded.reset();
-    } catch (const std::exception &) {
-      // The driver has shut down, and taken these with it.
-      std::ignore = loaded.release();
-    }
-  }
+  ~GpuPlan() final { device.retire(std::move(loaded)); }
 
 private:
   /// What must be released while the GPU is current.
@@ -220,7 +211,7 @@ private:
                     std::span<const Handle> marks = {}) {
     auto mark = [&](size_t index, HeddleStream stream) {
       if (!marks.empty())
-        gpu.check(gpu.record(marks[index].get(), stream), "record an event");
+        recordEvent(gpu, marks[index].get(), stream);
     };
     GpuFlights flights(describeFlights(run, bases), loaded->airfield, caller);
     flights.during([&] {
@@ -254,18 +245,16 @@ private:
       event = makeEvent(gpu, /*timed=*/true);
     // An idle GPU passes an event at once, which ties its clock to the host's.
     Gpu::Event first = marks.back().get();
-    gpu.check(gpu.synchronize(run.stream), "wait for the GPU");
-    gpu.check(gpu.record(first, run.stream), "record an event");
+    waitForStream(gpu, run.stream);
+    recordEvent(gpu, first, run.stream);
     Timeline::Clock::time_point start = Timeline::Clock::now();
     if (world->size == 1)
       run.timeline->origin = start;
     enqueueSteps(run, run.stream, marks);
-    gpu.check(gpu.synchronize(run.stream), "wait for the GPU");
+    waitForStream(gpu, run.stream);
 
     auto read = [&](const Handle &event) {
-      float milliseconds = 0;
-      gpu.check(gpu.measure(milliseconds, first, event.get()),
-                "read the GPU's clock");
+      float milliseconds = millisecondsBetween(gpu, first, event.get());
       return start + std::chrono::nanoseconds(int64_t(milliseconds * 1e6));
     };
     for (size_t step = 0; step < plan->steps.size(); ++step)

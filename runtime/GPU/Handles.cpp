@@ -48,10 +48,34 @@ bool isCapturing(Gpu &gpu, HeddleStream stream) {
   return capturing;
 }
 
+void recordEvent(Gpu &gpu, Gpu::Event event, HeddleStream stream) {
+  gpu.check(gpu.record(event, stream), "record an event");
+}
+
+void waitForEvent(Gpu &gpu, Gpu::Event event, HeddleStream stream) {
+  gpu.check(gpu.waitFor(event, stream), "order two streams");
+}
+
+void orderStreams(Gpu &gpu, HeddleStream first, HeddleStream then,
+                  Gpu::Event event) {
+  recordEvent(gpu, event, first);
+  waitForEvent(gpu, event, then);
+}
+
+void waitForStream(Gpu &gpu, HeddleStream stream) {
+  gpu.check(gpu.synchronize(stream), "wait for the GPU");
+}
+
+float millisecondsBetween(Gpu &gpu, Gpu::Event start, Gpu::Event end) {
+  float milliseconds = 0;
+  gpu.check(gpu.measure(milliseconds, start, end), "read the GPU's clock");
+  return milliseconds;
+}
+
 void copyNow(Gpu &gpu, void *to, const void *from, size_t size,
              HeddleStream stream) {
   gpu.check(gpu.copy(to, from, size, stream), "copy GPU memory");
-  gpu.check(gpu.synchronize(stream), "wait for the GPU");
+  waitForStream(gpu, stream);
 }
 
 } // namespace heddle::runtime

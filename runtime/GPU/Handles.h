@@ -66,6 +66,20 @@ struct MappedMemory {
 
 bool isCapturing(Gpu &gpu, HeddleStream stream);
 
+void recordEvent(Gpu &gpu, Gpu::Event event, HeddleStream stream);
+
+/// Holds up the stream's later work, and not this thread.
+void waitForEvent(Gpu &gpu, Gpu::Event event, HeddleStream stream);
+
+/// Puts the later work of `then` after the earlier work of `first`.
+void orderStreams(Gpu &gpu, HeddleStream first, HeddleStream then,
+                  Gpu::Event event);
+
+/// Holds up this thread.
+void waitForStream(Gpu &gpu, HeddleStream stream);
+
+float millisecondsBetween(Gpu &gpu, Gpu::Event start, Gpu::Event end);
+
 /// Copies after the stream's earlier work, and waits for the copy.
 void copyNow(Gpu &gpu, void *to, const void *from, size_t size,
              HeddleStream stream);

@@ -21,7 +21,7 @@ bool Replays::launch(const std::shared_ptr<const BoundPlan> &bound,
   if (!entry.graph)
     return false;
   gpu.check(gpu.launchGraph(entry.graph.get(), stream), "launch a graph");
-  gpu.check(gpu.record(entry.finished.get(), stream), "record an event");
+  recordEvent(gpu, entry.finished.get(), stream);
   ++entry.replays;
   return true;
 }
@@ -45,9 +45,8 @@ void Replays::evict() {
   if (oldest.graph) {
     // Older releases of HIP free a graph even while it runs.
     RelaxedCaptureScope relaxed(gpu);
-    gpu.check(gpu.waitFor(oldest.finished.get(), ownStream.get()),
-              "order two streams");
-    gpu.check(gpu.synchronize(ownStream.get()), "wait for the GPU");
+    waitForEvent(gpu, oldest.finished.get(), ownStream.get());
+    waitForStream(gpu, ownStream.get());
     if (oldest.replays < worthwhileReplays)
       patience = std::max(patience, 2 * oldest.runs);
     oldest.graph.reset();

@@ -15,31 +15,25 @@ Streams::Streams(Gpu &gpu, const PlanImage &plan)
         events[earlier] = makeEvent(gpu, /*timed=*/false);
 }
 
-void Streams::order(HeddleStream first, HeddleStream then) const {
-  gpu.check(gpu.record(forkOrJoin.get(), first), "record an event");
-  gpu.check(gpu.waitFor(forkOrJoin.get(), then), "order two streams");
-}
-
 void Streams::spread(
     HeddleStream caller,
     const std::function<void(size_t, HeddleStream)> &enqueue) const {
   auto join = [&] {
     for (const Handle &other : others)
-      order(other.get(), caller);
+      orderStreams(gpu, other.get(), caller, forkOrJoin.get());
   };
   for (const Handle &other : others)
-    order(caller, other.get());
+    orderStreams(gpu, caller, other.get(), forkOrJoin.get());
   try {
     for (size_t index = 0; index < events.size(); ++index) {
       const bundle::StepT &step = *plan->steps[index];
       HeddleStream stream =
           step.stream ? others[step.stream - 1].get() : caller;
       for (uint32_t earlier : step.after)
-        gpu.check(gpu.waitFor(events[earlier].get(), stream),
-                  "order two streams");
+        waitForEvent(gpu, events[earlier].get(), stream);
       enqueue(index, stream);
       if (events[index])
-        gpu.check(gpu.record(events[index].get(), stream), "record an event");
+        recordEvent(gpu, events[index].get(), stream);
     }
   } catch (...) {
     join();

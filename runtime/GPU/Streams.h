@@ -23,8 +23,6 @@ public:
               const std::function<void(size_t, HeddleStream)> &enqueue) const;
 
 private:
-  void order(HeddleStream first, HeddleStream then) const;
-
   Gpu &gpu;
   const PlanImage &plan;
   /// From stream 1 on.

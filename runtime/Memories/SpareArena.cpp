@@ -2,9 +2,8 @@
 
 #include "Memories/SpareArena.h"
 
-#include "Device.h"
-#include "Failure.h"
 #include "Memories/Disk.h"
+#include "Memories/HostMemory.h"
 #include "heddle-c/Disk.h"
 
 #include <utility>
@@ -24,10 +23,7 @@ std::shared_ptr<SpareArena> SpareArena::get(const std::string &memory) {
 SpareArena::Memory SpareArena::allocate(size_t size) const {
   if (!name.empty() && name != "host")
     return {{Disk::get().allocate(name, size), heddleDiskFree}, size};
-  void *address = nullptr;
-  if (posix_memalign(&address, HeddleDevice::alignment, size))
-    fail(HeddleDeviceFailed, "the host cannot allocate ", size, " bytes");
-  return {{address, std::free}, size};
+  return {{allocateOnHost(size).release(), std::free}, size};
 }
 
 SpareArena::Lease::Lease(SpareArena &lender, size_t size) : lender(lender) {

@@ -2,7 +2,7 @@
 
 #include "Ranks/Sums.h"
 
-#include "CPU/ThreadPool.h"
+#include "CPU/FloatMode.h"
 
 #include <algorithm>
 #include <bit>

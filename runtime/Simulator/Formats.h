@@ -3,6 +3,8 @@
 #ifndef HEDDLE_RUNTIME_SIMULATOR_FORMATS_H
 #define HEDDLE_RUNTIME_SIMULATOR_FORMATS_H
 
+#include <cfloat>
+#include <cmath>
 #include <cstdint>
 
 namespace heddle::sim {
@@ -23,6 +25,11 @@ inline constexpr FloatFormat f16Format = {5, 10, true};
 inline constexpr FloatFormat bf16Format = {8, 7, true};
 inline constexpr FloatFormat e4m3Format = {4, 3, false};
 inline constexpr FloatFormat e5m2Format = {5, 2, true};
+
+/// Makes a subnormal a zero of its sign.
+inline float flush(float value) {
+  return std::abs(value) < FLT_MIN ? std::copysign(0.0f, value) : value;
+}
 
 } // namespace heddle::sim
 

@@ -148,10 +148,6 @@ static double toDouble(AtomicType type, uint64_t bits) {
 }
 
 static uint64_t addFloats(AtomicType type, double x, double y) {
-  auto flush = [](float value) {
-    return std::fpclassify(value) == FP_SUBNORMAL ? std::copysign(0.0f, value)
-                                                  : value;
-  };
   switch (type) {
   case AtomicType::F16:
     return f16Format.encode(x + y);

@@ -9,10 +9,10 @@
 
 #include "Simulator/Amd/Mfma.h"
 
+#include "Simulator/Formats.h"
 #include "Simulator/Products.h"
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 
 using namespace heddle::sim;
@@ -65,10 +65,6 @@ static void addToSums(const Warp &wave, const Product &product, Add add) {
       sums[e] = add(sums[e], product.values[lane / 16 * 4 + e][lane % 16]);
     std::memcpy(wave[lane].sums, sums, sizeof sums);
   }
-}
-
-static float flush(float value) {
-  return std::abs(value) < FLT_MIN ? std::copysign(0.0f, value) : value;
 }
 
 static void multiplyNarrow(const Warp &wave, MmaType type, MmaType bType,

@@ -35,13 +35,7 @@ struct Cuda : testing::Test {
 
   /// Gives the image PTX with this many words, and loads it.
   Module loadWith(int words) {
-    std::string ptx = ".entry k(";
-    for (int i = 0; i < words; ++i)
-      ptx += ".param .u64 w,";
-    for (size_t i = 0; i < image.tensor_maps.size(); ++i)
-      ptx += ".param .align 64 .b8 m[128],";
-    ptx.back() = ')';
-    image.code.assign(ptx.begin(), ptx.end());
+    image.setPtx(words);
     return load(gpu, image.bytes(), nullptr);
   }
 

@@ -1,16 +1,9 @@
 //===- FlightsTest.cpp - Collectives and transfers, on each kind of device ===//
 
 #include "MockNccl.h"
-#include "MockStreams.h"
-#include "StandInKernels.h"
+#include "StandInGpu.h"
 #include "ThreadRanks.h"
 #include "heddle-c/Disk.h"
-
-#ifdef __HIP_PLATFORM_AMD__
-#include "MockHip.h"
-#else
-#include "MockCuda.h"
-#endif
 
 #include <bit>
 #include <filesystem>
@@ -22,40 +15,14 @@ using enum bundle::CollectiveKind;
 namespace {
 
 #ifdef __HIP_PLATFORM_AMD__
-MockHip &driver = mockHip;
-MockStreams &streams = mockHipStreams;
-constexpr HeddleDeviceKind gpuKind = HeddleDeviceHip;
-constexpr const char *gpuTarget = "gfx942", *targets[] = {gpuTarget};
-
-void setCode(Image &) {
-  driver.words = 15;
-  driver.kernel = [](const uint64_t *words, uint64_t, uint64_t) { add(words); };
-}
+constexpr const char *targets[] = {gpuTarget};
 #else
-MockCuda &driver = mockCuda;
-MockStreams &streams = mockCudaStreams;
-constexpr HeddleDeviceKind gpuKind = HeddleDeviceCuda;
-constexpr const char *gpuTarget = "sm_90",
-                     *targets[] = {"cpu", "sim:sm_90", gpuTarget};
-
-void setCode(Image &image) {
-  std::string ptx = ".entry k(";
-  for (int i = 0; i < 13; ++i)
-    ptx += ".param .u64 w,";
-  ptx.back() = ')';
-  image.code.assign(ptx.begin(), ptx.end());
-  driver.kernel = [](const uint64_t *words, uint64_t) { add(words); };
-}
+constexpr const char *targets[] = {"cpu", "sim:sm_90", gpuTarget};
 #endif
 
 Image makeAdder(const char *target) {
-  Image image(target);
-  image.threads = 64;
-  image.addTensor("a", 1, 32);
-  image.addTensor("b", 1, 32);
-  image.addTensor("out", 1, 32).written = true;
-  image.add("k", image::ParameterKind::Int);
-  if (target == gpuTarget)
+  Image image = describeAdder(target);
+  if (target == std::string_view(gpuTarget))
     setCode(image);
   return image;
 }

@@ -1,14 +1,7 @@
 //===- GpuPlanTest.cpp - Plans on either vendor's stand-in ----------------===//
 
-#include "MockStreams.h"
 #include "Plans.h"
-#include "StandInKernels.h"
-
-#ifdef __HIP_PLATFORM_AMD__
-#include "MockHip.h"
-#else
-#include "MockCuda.h"
-#endif
+#include "StandInGpu.h"
 
 #include <list>
 
@@ -16,40 +9,6 @@ using namespace heddle;
 using namespace heddle::test;
 
 namespace {
-
-/// Of the stand-in kernel: its parameters, and the grid.
-constexpr int wordCount = 13;
-
-void (*kernel)(const uint64_t *);
-
-#ifdef __HIP_PLATFORM_AMD__
-MockHip &driver = mockHip;
-MockStreams &streams = mockHipStreams;
-constexpr HeddleDeviceKind kind = HeddleDeviceHip;
-constexpr const char *target = "gfx942";
-constexpr auto replayCallersGraph = mockHipReplay, dropGraph = mockHipDropGraph;
-
-void setCode(Image &, int words) {
-  driver.words = words + 2;
-  driver.kernel = [](const uint64_t *all, uint64_t, uint64_t) { kernel(all); };
-}
-#else
-MockCuda &driver = mockCuda;
-MockStreams &streams = mockCudaStreams;
-constexpr HeddleDeviceKind kind = HeddleDeviceCuda;
-constexpr const char *target = "sm_90";
-constexpr auto replayCallersGraph = mockCudaReplay,
-               dropGraph = mockCudaDropGraph;
-
-void setCode(Image &image, int words) {
-  std::string ptx = ".entry k(";
-  for (int i = 0; i < words; ++i)
-    ptx += ".param .u64 w,";
-  ptx.back() = ')';
-  image.code.assign(ptx.begin(), ptx.end());
-  driver.kernel = [](const uint64_t *all, uint64_t) { kernel(all); };
-}
-#endif
 
 HeddleStream stream(uintptr_t number) {
   return reinterpret_cast<HeddleStream>(number);
@@ -61,8 +20,7 @@ struct GpuPlans : testing::Test {
     driver.allocations = allocations;
     streams = {};
     dropGraph();
-    kernel = add;
-    setCode(plan.image, wordCount);
+    setCode(plan.image);
   }
 
   ~GpuPlans() override {
@@ -83,8 +41,8 @@ struct GpuPlans : testing::Test {
   }
 
   uint64_t allocations = driver.allocations;
-  HeddleDevice *gpu = device(kind);
-  Diamond plan{target};
+  HeddleDevice *gpu = device(gpuKind);
+  Diamond plan{gpuTarget};
   Call call{8};
 };
 
@@ -209,7 +167,7 @@ TEST_F(GpuPlans, StageHostArraysAndHoldConstants) {
 
 TEST_F(GpuPlans, ReportAFailedAssertAtTheNextRun) {
   plan.image.addRecord("bad", {});
-  setCode(plan.image, wordCount + 3);
+  setCode(plan.image, adderWords + 3);
   kernel = [](const uint64_t *words) {
     std::ranges::copy(std::array{0, 1, 0, 5, 0, 0, 42},
                       reinterpret_cast<uint64_t *>(words[10]));
@@ -227,7 +185,7 @@ TEST_F(GpuPlans, ReportAFailedAssertAtTheNextRun) {
 
 TEST_F(GpuPlans, GiveEachStreamAClearGate) {
   plan.image.syncs_grid = true;
-  setCode(plan.image, wordCount + 3);
+  setCode(plan.image, adderWords + 3);
   static std::set<uint64_t> gates;
   kernel = [](const uint64_t *words) {
     gates.insert(words[10]);

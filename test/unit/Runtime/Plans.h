@@ -56,6 +56,17 @@ inline Loaded load(HeddleDevice *on, const Bundle &bundle) {
   return {plan, heddlePlanDestroy};
 }
 
+/// An image of the stand-in kernel `add`, but for its code.
+inline Image describeAdder(const char *target) {
+  Image image(target);
+  image.threads = 64;
+  image.addTensor("a", 1, 32);
+  image.addTensor("b", 1, 32);
+  image.addTensor("out", 1, 32).written = true;
+  image.add("k", image::ParameterKind::Int);
+  return image;
+}
+
 /// A function of the vectors `x` and `y`, of `n` elements each, and the int
 /// `k`:
 ///
@@ -65,7 +76,7 @@ inline Loaded load(HeddleDevice *on, const Bundle &bundle) {
 struct Diamond : bundle::PlanT {
   enum Buffer : uint8_t { X, Y, K, Out, T0, T1 };
 
-  explicit Diamond(const char *forTarget) : image(forTarget) {
+  explicit Diamond(const char *forTarget) : image(describeAdder(forTarget)) {
     name = "diamond";
     target = forTarget;
     symbols = 1;
@@ -81,11 +92,6 @@ struct Diamond : bundle::PlanT {
     }
     temporaries[1]->above = {0};
 
-    image.threads = 64;
-    image.addTensor("a", 1, 32);
-    image.addTensor("b", 1, 32);
-    image.addTensor("out", 1, 32).written = true;
-    image.add("k", image::ParameterKind::Int);
     addStep(X, X, T0);
     operand(0, 3).buffer = K;
     addStep(X, Y, T1).stream = 1;

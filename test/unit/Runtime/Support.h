@@ -61,6 +61,17 @@ struct Image : image::ImageT {
         std::move(shape);
   }
 
+  /// Declares an entry of so many words, and the tensor maps.
+  void setPtx(int words) {
+    std::string ptx = ".entry k(";
+    for (int i = 0; i < words; ++i)
+      ptx += ".param .u64 w,";
+    for (size_t i = 0; i < tensor_maps.size(); ++i)
+      ptx += ".param .align 64 .b8 m[128],";
+    ptx.back() = ')';
+    code.assign(ptx.begin(), ptx.end());
+  }
+
   std::string bytes() const {
     flatbuffers::FlatBufferBuilder builder;
     image::FinishImageBuffer(builder, image::Image::Pack(builder, this));
