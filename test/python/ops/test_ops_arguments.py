@@ -114,3 +114,9 @@ def test_a_pickle_names_a_function_by_its_public_path():
     data = pickle.dumps(ops.rms_norm)
     assert pickle.loads(data) is ops.rms_norm
     assert b"ops._" not in data
+
+
+def test_earlier_pickles_find_their_functions():
+    former = {"norms": "layer_norm", "attention": "attention", "block_masks": "block_mask"}
+    for module, name in former.items():
+        assert pickle.loads(f"cheddle.ops._{module}\n{name}\n.".encode()) is getattr(ops, name)
