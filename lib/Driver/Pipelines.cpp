@@ -105,6 +105,7 @@ static void addScheduling(OpPassManager &passes, const Gpu &gpu) {
   passes.addPass(createAssignLayoutsPass());
   passes.addPass(createStageStoresPass());
   passes.addPass(createStageTilesPass());
+  passes.addPass(createPrefetchGathersPass());
   passes.addPass(createAllocateSharedPass());
   if (gpu.hasProducer()) {
     passes.addPass(createSkewDotsPass());

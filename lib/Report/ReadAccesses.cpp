@@ -40,9 +40,9 @@ public:
         .Case([&](tile::LoadOp load) {
           if (block::PutOp put = getPut(load))
             return readPrefetch(load, put);
-          readWindow(load);
+          readWindow(WindowFacts(load));
         })
-        .Case([&](tile::StoreOp store) { readWindow(store); })
+        .Case([&](tile::StoreOp store) { readWindow(WindowFacts(store)); })
         .Case([&](block::CopyInOp copy) {
           if (!gpu.hasProducer())
             return readOwnCopy(copy);
@@ -53,7 +53,7 @@ public:
           WindowFacts facts =
               getRowFacts(access.getView(), access.getIndices());
           if (facts.innerDim)
-            return addWindow(facts, "", std::nullopt);
+            return readWindow(facts);
           add(describeWidth(),
               op->hasAttr(attr::kWhy) ? getPassAdvice(op, gpu)
                                       : getIndexedAdvice(),
@@ -126,10 +126,8 @@ private:
     add(how + route, *advice, width > 1 && facts.startsAligned);
   }
 
-  template <typename Op>
-  void readWindow(Op access) {
-    addWindow({access.getView(), access.getOffsets(), access.getDims()}, "",
-              std::nullopt);
+  void readWindow(const WindowFacts &facts) {
+    addWindow(facts, "", std::nullopt);
     if (op->hasAttr(attr::kWhy))
       findings.push_back(
           {op->getLoc(),

@@ -231,6 +231,14 @@ def StageTilesPass : Heddle_Pass<"stage-tiles"> {
   }];
 }
 
+def PrefetchGathersPass : Heddle_Pass<"prefetch-gathers"> {
+  let summary = "Reads the rows that a loop's dot takes an iteration ahead";
+  let description = [{
+    A ring holds only windows. A gather of whole rows waits in registers instead,
+    while the iteration before it multiplies.
+  }];
+}
+
 def AllocateSharedPass : Heddle_Pass<"allocate-shared"> {
   let summary = "Places buffers and rings in shared memory, and picks the stages";
   let description = [{

@@ -131,7 +131,7 @@ static Values accessWindow(ThreadEmitter &b, Op op, Type type, Value predicate,
   const Fragment &fragment = b.getFragment(type);
   WindowValues window = b.getWindow(op, op.getView(), op.getOffsets(),
                                     op.getDims(), fragment.shape);
-  WindowFacts facts(op.getView(), op.getOffsets(), op.getDims());
+  WindowFacts facts(op);
   unsigned inner = facts.innerDim.value_or(0);
   auto getEnds = [&] {
     Value bounds = b.bitOr(window.dims[inner].first, window.dims[inner].count);

@@ -289,9 +289,8 @@ private:
     };
     for (Operation *op : group.accesses) {
       TypeSwitch<Operation *>(op)
-          .Case<tile::LoadOp, tile::StoreOp, tile::AccumulateOp>([&](auto op) {
-            suit({op.getView(), op.getOffsets(), op.getDims()}, op.getMask());
-          })
+          .Case<tile::LoadOp, tile::StoreOp, tile::AccumulateOp>(
+              [&](auto op) { suit(WindowFacts(op), op.getMask()); })
           .Case<tile::GatherOp, tile::ScatterOp>([&](auto op) {
             suit(getRowFacts(op.getView(), op.getIndices()), op.getMask());
           });

@@ -7,6 +7,7 @@ target_sources(HeddleCompiler PRIVATE
   InsertBarriers.cpp
   MakeRoom.cpp
   OverlapDots.cpp
+  PrefetchGathers.cpp
   PrefetchRings.cpp
   PromoteSums.cpp
   SelectDots.cpp

@@ -107,3 +107,45 @@ def test_an_embedding_moves_sixteen_bytes_at_once(gpu, instruction):
     compiled = embed.compile(table, IDS, table.copy(), target=gpu)
     assert "gather table, 16x256 bfloat16: 16-byte vectors" in compiled.report
     assert instruction in compiled.asm
+
+
+@hd.kernel
+def paged_scores(q, keys, table, out, length):
+    """Both operands are rows, and the keys' lie in pages of four."""
+    acc = hd.zeros((16, 32), hd.float32)
+    for n in range(0, length, 32):
+        at = n + hd.arange(32)[:, None]
+        k = keys.gather((table.gather(at // 4, fill=-1), at % 4, hd.arange(64)), mask=at < length)
+        acc = hd.dot(q.gather((hd.arange(16)[:, None] * 2, hd.arange(64))), k.T, acc)
+    out.store((0, 0), acc)
+
+
+@pytest.mark.parametrize("length", [0, 7, 32, 90])
+def test_rows_from_pages_are_read_ahead(target, length):
+    q, keys = small_integers((32, 64), np.float16), small_integers((30, 4, 64), np.float16, seed=1)
+    table, out = np.arange(23) * 7 % 30, np.ones((16, 32), np.float32)
+    paged_scores[1](q, keys, table, out, length)
+    used = np.zeros((96, 64), np.float32)
+    used[:length] = keys[table].reshape(-1, 64)[:length]
+    assert_same(out, q[::2].astype(np.float32) @ used.reshape(3, 32, 64).sum(0).T + 0)
+    if target != "cpu":
+        report = paged_scores.compile(q, keys, table, out, length, target=target).report
+        assert "read an iteration ahead" in report
+
+
+@pytest.mark.parametrize("follows", ["a store", "a variable"])
+def test_rows_that_an_iteration_decides_are_not_read_ahead(target, follows):
+    @hd.kernel
+    def square(x, out):
+        i, acc, first = hd.arange(16), hd.zeros((16, 16), hd.float32), 0
+        for k in range(3):
+            start = 16 * k if follows == "a store" else first
+            acc = hd.dot(x.gather((start + i[:, None], i)), hd.full((16, 16), 1, x.dtype), acc)
+            if follows == "a store":
+                x.store((16 * k + 16, 0), acc)
+            first += 16
+        out.store((0, 0), acc)
+
+    x, out = np.repeat(np.float32([1, 2, 4]), 256).reshape(48, 16), np.zeros((16, 16), np.float32)
+    square[1](x, out)
+    assert (out == (16 * 17 * 17 if follows == "a store" else 16 * 7)).all()
