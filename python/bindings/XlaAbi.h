@@ -1,7 +1,8 @@
 //===- XlaAbi.h - The part of XLA's FFI that is used ----------------------===//
 //
 // Building needs no jaxlib, so these are declared here. XLA only ever appends
-// to them. test/python/frameworks/test_jax.py compares each with jaxlib's header.
+// to them. test/python/frameworks/test_jax.py compares each with jaxlib's
+// header.
 //
 //===----------------------------------------------------------------------===//
 
