@@ -8,7 +8,7 @@ import numbers
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType, MethodType
-from typing import Any, NoReturn, Self, SupportsIndex, overload
+from typing import Any, NamedTuple, NoReturn, Self, SupportsIndex, overload
 
 from .. import _native, _targets, _tracing
 from .._advice import OPTIONS
@@ -52,6 +52,16 @@ def _stand_in(value: object, position: int) -> object:
         stand_in(TensorSpec(0, x.dtype, packed=x.packed), 0) if isinstance(x, TensorSpec) else x
         for x in value
     ]
+
+
+class LineCounts(NamedTuple):
+    """What the simulator counted on one source line."""
+
+    file: str
+    line: int
+    instructions: int
+    bank_conflicts: int
+    sectors: int
 
 
 class Kernel:
@@ -132,6 +142,27 @@ class Kernel:
         A tensor argument may be an `hd.TensorSpec`.
         """
         return CompiledKernel(self._dispatcher.name, self._ir(target, args, kwargs), target)
+
+    def count(
+        self,
+        grid: Extents | Callable[..., Extents],
+        /,
+        *args: Any,
+        target: str = "sim:sm_90",
+        **kwargs: Any,
+    ) -> list[LineCounts]:
+        """Launches on a simulator, and returns what it counted on each source line.
+
+        The tensors must be on the host. A tuned kernel takes the defaults of its function.
+        """
+        name = self._dispatcher.name
+        if not _targets.check_target(target).startswith("sim:"):
+            raise LaunchError(f"{name}: only a sim: target counts, and {target} is none")
+        with _targets.target(target):
+            call = _native.BoundCall(self, args, kwargs)
+            if not call.device().is_host:
+                raise LaunchError(f"{name}: the simulator takes no tensors on {call.device().name}")
+            return [LineCounts(*line) for line in call.count(grid)]
 
     def _ir(self, target: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         _targets.check_target(target, CompileError)
