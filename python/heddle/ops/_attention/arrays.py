@@ -32,7 +32,7 @@ MAX_HEAD_SIZE = 512
 
 def _as_argument(x: Any) -> Any:
     if isinstance(x, Inputs | Outputs | Known):
-        return x._make(map(_as_argument, x))
+        return type(x)(*map(_as_argument, x))
     return x.array if isinstance(x, Operand) else x
 
 
