@@ -322,7 +322,7 @@ def choose_device(target):
     """The device whose memory holds the model. With no target, a GPU runs its own best code."""
     if target is None:
         return (*hd.devices()[1:], "cpu")[0]
-    return hd._targets.device_for(target).name
+    return hd.devices(target)[0]
 
 
 def run(args, target):

@@ -227,7 +227,8 @@ def train(args, mesh, specs, step_graph, target):
     console = Console(quiet=not is_first, force_terminal=is_terminal, **plain)
     text = read_text(args.text, args.encoding, args.context, console.print)
     # The ranks of a machine take its GPUs in turn.
-    device = hd._targets.device_for(target, mesh.rank()).name
+    devices = hd.devices(target)
+    device = devices[mesh.rank() % len(devices)]
     with console.status("Compiling"):
         compiled = step_graph.compile(*specs, target=target)
     console.print(describe_memory(compiled))

@@ -5,16 +5,10 @@ import sys
 from . import ops
 from ._arrays import array, conversions
 from ._launch import compiled, kernel, pictures
-from .ops._flex import block_masks
 
 for _module in array, conversions, compiled, kernel, pictures:
     sys.modules[f"heddle._{_module.__name__.rpartition('.')[2]}"] = _module
 
-for _name in (
-    *("cross_entropy", "flex_attention", "gated", "grouped_matmul", "linear_attention", "lora"),
-    *("lstm", "moe", "norms", "paged_append", "paged_attention", "rope", "routing"),
-    "scaled_matmul",
-):
+for _name in "cross_entropy", "gated", "norms", "rope", "scaled_matmul":
     sys.modules[f"heddle.ops._{_name}"] = ops
-sys.modules["heddle.ops._block_masks"] = block_masks
 vars(sys.modules["heddle.ops._attention"])["attention"] = ops.attention

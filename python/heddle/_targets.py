@@ -80,19 +80,24 @@ def _all_gpus() -> list[Device]:
     return found
 
 
-def device_for(name: str, turn: int = 0) -> Device:
-    """The device that runs host arrays for a target. `turn` counts round those that can."""
+def _devices_for(name: str) -> list[Device]:
     if _runs_on_host(check_target(name)):
-        return HOST
+        return [HOST]
     try:
         gpus = _gpus("rocm" if name.startswith("gfx") else "cuda")
     except LaunchError as error:
         reason = str(error)
     else:
         if able := [gpu for gpu in gpus if gpu.runs(name)]:
-            return able[turn % len(able)]
+            return able
         reason = f"this machine has {', '.join(gpu.target() for gpu in gpus)}"
     raise LaunchError(f"cannot run on {name}: {reason}\nthe target 'sim:{name}' needs no GPU")
+
+
+def device_for(name: str, turn: int = 0) -> Device:
+    """The device that runs host arrays for a target. `turn` counts round those that can."""
+    able = _devices_for(name)
+    return able[turn % len(able)]
 
 
 def target_for(device: Device) -> str:
@@ -143,8 +148,13 @@ def targets() -> list[str]:
     return [name for name in _KNOWN if any(device.runs(name) for device in able)]
 
 
-def devices() -> list[str]:
-    """Returns "cpu", and then "cuda:N" or "rocm:N" for each GPU that Heddle can compile for."""
+def devices(target: str | None = None) -> list[str]:
+    """Returns "cpu", and then "cuda:N" or "rocm:N" for each GPU that Heddle can compile for.
+
+    With `target` it returns only those that run its code. If none does, `hd.LaunchError` says why.
+    """
+    if target is not None:
+        return [device.name for device in _devices_for(target)]
     return ["cpu", *(gpu.name for gpu in _all_gpus() if gpu.target() in _KNOWN)]
 
 

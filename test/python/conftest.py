@@ -29,7 +29,7 @@ def pytest_configure(config):
     if config.option.targets not in (None, "all"):
         for name in config.option.targets.split(","):
             try:
-                hd._targets.device_for(name)
+                hd.devices(name)
             except hd.LaunchError as error:
                 raise pytest.UsageError(error) from None
 

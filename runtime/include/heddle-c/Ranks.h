@@ -168,7 +168,8 @@ HEDDLE_RUNTIME_API const HeddleBundlePlaces *
 heddleBundleDescribePlaces(const HeddleBundle *bundle);
 
 /** These two copy between a whole value of a fixed shape and one rank's shard.
- * Both are row-major, in host memory. They return the shard's bytes. */
+ * Both are row-major, in host memory, and `rank` must be one of the mesh's.
+ * They return the shard's bytes. */
 HEDDLE_RUNTIME_API size_t heddleShardTake(const HeddleBundlePlaces *places,
                                           const HeddleValuePlace *value,
                                           int32_t rank, const void *whole,

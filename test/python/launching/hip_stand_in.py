@@ -51,6 +51,9 @@ def on_launch():
 def test_only_supported_gpus_are_listed():
     assert [name for name in hd.devices() if "rocm" in name] == ["rocm:0", "rocm:2", "rocm:3"]
     assert {"gfx90a", "gfx942", "gfx950"} <= set(hd.targets())
+    each = [name for chip in ("gfx90a", "gfx942", "gfx950") for name in hd.devices(chip)]
+    assert sorted(each) == ["rocm:0", "rocm:2", "rocm:3"]
+    assert hd.devices("sim:gfx942") == ["cpu"]
     x = hd.empty(4, "int8", device="rocm:1")
     with pytest.raises(hd.LaunchError, match="rocm:1 is a GPU of kind gfx1100; Heddle compiles"):
         copy[1](x, x)

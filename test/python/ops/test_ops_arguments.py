@@ -117,6 +117,6 @@ def test_a_pickle_names_a_function_by_its_public_path():
 
 
 def test_earlier_pickles_find_their_functions():
-    former = {"norms": "layer_norm", "attention": "attention", "block_masks": "block_mask"}
+    former = {"norms": "layer_norm", "attention": "attention", "rope": "rope"}
     for module, name in former.items():
         assert pickle.loads(f"cheddle.ops._{module}\n{name}\n.".encode()) is getattr(ops, name)
