@@ -10,8 +10,6 @@ import zipfile
 import numpy as np
 from installed import ROOT
 
-import heddle as hd
-
 MODULES = "heddle", "torch", "triton", "jax"
 
 
@@ -76,9 +74,9 @@ def test_it_shares_a_process_with_the_frameworks(installed, order):
 
 
 def test_a_type_checker_sees_its_types_and_every_public_name(installed):
-    modules = hd, hd.ops, hd.optim, hd.parallel
+    lines = installed.run("python", "public_names.py")
+    assert "heddle.ops.softmax\n" in lines
     with (installed.folder / "typed.py").open("a") as file:
-        file.write("import heddle\n")
-        file.writelines(f"{each.__name__}.{name}\n" for each in modules for name in each.__all__)
+        file.write(f"import heddle\n{lines}")
     python = f"--python-executable={installed.environment}/bin/python"
     installed.run(sys.executable, "-m", "mypy", "--strict", python, "typed.py")
