@@ -10,7 +10,7 @@ from typing import Any
 from .._dtypes import DType, dtype, int64
 from .._errors import CompileError
 from . import loops, statements  # noqa: F401  (they register their handlers)
-from .guards import MISSING, Guard, held_now
+from .guards import MISSING, Guard, held_now, same_constant
 from .inlining import from_python, inline
 from .operations.ir import Origin, Value, quote
 from .operations.lists import TensorList
@@ -44,6 +44,7 @@ __all__ = [
     "const_parameters",
     "format_value",
     "held_now",
+    "same_constant",
     "trace",
 ]
 

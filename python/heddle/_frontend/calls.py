@@ -27,7 +27,7 @@ from .operations import scans, slopes
 from .operations.casts import unboxed
 from .operations.ir import RunTime, describe
 from .operations.printing import is_known
-from .operators import Method
+from .operators import Method, attribute
 from .ranges import items_of
 from .tracer import Tracer, handles, natively
 
@@ -39,6 +39,16 @@ _PURE_RECEIVERS = (int, float, str, bytes, range, frozenset, np.ndarray, np.gene
 _READERS = {"copy", "count", "get", "index", "items", "keys", "values"}
 
 _signature = functools.cache(inspect.signature)
+
+
+@handles(ast.Attribute)
+def _attribute(t: Tracer, node: ast.Attribute) -> object:
+    holder = t.visit(node.value)
+    declared = getattr(type(holder), node.attr, None)
+    # Only the kernel can compute with a tuple's run-time fields.
+    if isinstance(holder, tuple) and isinstance(declared, property) and not is_known(holder):
+        return call(t, declared.fget, [holder], {})
+    return attribute(t, holder, node.attr)
 
 
 @handles(ast.Call)

@@ -14,7 +14,7 @@ from .operations import elementwise
 from .operations.casts import operand
 from .operations.ir import Value, describe
 from .operations.printing import Part, Text, is_known, parts_of
-from .operators import apply_operator, attribute, subscript
+from .operators import apply_operator, subscript
 from .ranges import items_of
 from .targets import assign
 from .tracer import Tracer, handles, natively
@@ -47,11 +47,6 @@ def _named(t: Tracer, node: ast.NamedExpr) -> object:
     value = t.visit(node.value)
     assign(t, node.target, value)
     return value
-
-
-@handles(ast.Attribute)
-def _attribute(t: Tracer, node: ast.Attribute) -> object:
-    return attribute(t, t.visit(node.value), node.attr)
 
 
 @handles(ast.Subscript)

@@ -102,6 +102,8 @@ def attribute(t: Tracer, x: object, name: str, default: object = MISSING) -> Any
     owner = getattr(x, "__name__", None) or describe(x)
     if owner == "heddle":
         advice = for_name(name, in_kernel=True)
+    elif name == "element_ty":
+        advice = "\na tensor's dtype is that of its elements: leave .element_ty out"
     raise CompileError(f"{owner} has no attribute {name}{advice}")
 
 

@@ -7,7 +7,7 @@ import inspect
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from .. import _native, _targets
 from .._errors import CompileError, LaunchError, with_article
@@ -21,6 +21,7 @@ from .._frontend import (
     TupleArg,
     const_parameters,
     held_now,
+    same_constant,
     trace,
 )
 from .._interop import DTYPE_OF_CODE
@@ -170,6 +171,15 @@ class Specialization:
             if before.get(name) != now.get(name)
         ]
         return "; ".join(causes) or "a constant is another object"
+
+    def constant(self, name: str) -> Any:
+        return cast(ConstArg, self._arguments[name]).value
+
+    @property
+    def changes(self) -> str:
+        """As `staleness`, but empty if all that the trace read still has an equal value."""
+        holds = all(same_constant(held_now(holder, name), x) for holder, name, x in self.guards)
+        return "" if holds and all(same() for same in self.snapshots) else self.staleness()
 
     def staleness(self) -> str:
         """What has changed since the trace."""

@@ -15,7 +15,7 @@ from .._advice import OPTIONS
 from .._errors import CompileError, LaunchError, with_article
 from .._frameworks import dynamo_options, dynamo_subscript, traced_as
 from .compiled import CompiledKernel, TensorSpec, stand_in
-from .dispatch import Dispatcher, Schedule
+from .dispatch import Dispatcher, Schedule, Specialization
 from .tuples import map_arguments
 
 Extents = SupportsIndex | Sequence[SupportsIndex]
@@ -66,6 +66,9 @@ class LineCounts(NamedTuple):
 
 class Kernel:
     """A function that runs once for each block of a grid: `kernel[grid](*args)`."""
+
+    #: The function itself.
+    __wrapped__: Callable[..., object]
 
     def __init__(self, fn: Callable[..., object], *, require: Iterable[str] = ()) -> None:
         if not isinstance(fn, FunctionType):
@@ -165,14 +168,19 @@ class Kernel:
             return [LineCounts(*line) for line in call.count(grid)]
 
     def _ir(self, target: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        specialization, facts = self._specialize(target, args, kwargs)
+        return specialization.ir(facts, self._schedule)
+
+    def _specialize(
+        self, target: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Specialization, list[Any]]:
         _targets.check_target(target, CompileError)
         positions = itertools.count()
         args, kwargs = map_arguments(
             self._dispatcher, args, kwargs, lambda x: _stand_in(x, next(positions))
         )
         values = *args, *kwargs.values()
-        specialization, facts = _native.specialize(self, target, values, tuple(kwargs))
-        return specialization.ir(facts, self._schedule)
+        return _native.specialize(self, target, values, tuple(kwargs))
 
     # As with a function, a copy is the kernel itself, and a pickle holds its name.
     def __copy__(self) -> Self:

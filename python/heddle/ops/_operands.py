@@ -44,7 +44,9 @@ class Operand(NamedTuple):
                 base: Any = trace.tensor(x)
                 dtype, strides = base.dtype, dense_strides(base.shape)
             elif is_torch(x):
-                base, dtype, strides = x.detach(), hd.dtype(x.dtype), x.stride()
+                # Under torch.compile a detached view is cut off from its base, and its siblings.
+                base = x.detach() if x.requires_grad else x
+                dtype, strides = hd.dtype(x.dtype), x.stride()
             else:
                 base = x if isinstance(x, hd.Array) else hd.asarray(x)
                 dtype, strides = base.dtype, base.strides
@@ -262,7 +264,10 @@ def integers(value: Any, name: str, beside: Operand) -> Operand:
     if isinstance(value, list | tuple) and value and is_fake(beside.base):
         value = _traced_tensor(value, beside.base.device)
     elif isinstance(value, list | tuple | numbers.Integral):
-        value = np.array(value)
+        try:
+            value = np.array(value)
+        except ValueError:
+            raise hd.LaunchError(f"the rows of '{name}' must be equally long") from None
         value = value if value.size else value.astype(np.int64)
     operand = Operand.of(value, name, rank=0)
     if operand.dtype.kind not in ("int", "uint"):

@@ -208,3 +208,19 @@ def test_under_jax():
         return apply[1](Pair(x, out), Affine(weight, bias, (scale, 3)))
 
     np.testing.assert_array_equal(function(X, WEIGHT, BIAS, 0.5), EXPECTED)
+
+
+def test_a_property_computes_with_run_time_fields():
+    class Box(NamedTuple):
+        width: float
+        height: float
+
+        @property
+        def area(self):
+            return self.width * self.height
+
+    @hd.kernel
+    def measure(out, box):
+        out[0].store(box.area)
+
+    assert result_of(measure, Box(1.5, 4.0)) == 6

@@ -235,7 +235,7 @@ def test_bad_arguments_are_named():
         ops.block_mask(lambda batch, head, query, key: query - key, q, q)
     # Neither says what it depends on.
     for function, tensors in (strided_by_head, []), (same_document, [torch.zeros(2, 8)]):
-        with pytest.raises(hd.CompileError, match=r"None|cannot add an axis"):
+        with pytest.raises(hd.CompileError, match="pass per_batch=True or per_head=True"):
             ops.block_mask(function, q, q, tensors)
 
 
@@ -252,3 +252,59 @@ def test_it_trains_on_tensor_cores(launches, simulator, kind):
 
     train(attend, *[(1, 2, 4096, 128)] * 3)
     assert_products_fit(launches, spilled=128)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_mask_whose_function_has_changed_is_refused(compiled):
+    class Options:
+        width = 10
+
+    def attend(mask):
+        return ops.flex_attention(q, q, q, mask=mask)
+
+    def recent(batch, head, query, key):
+        return (key <= query) & (query - key < Options.width)
+
+    q, distance = torch.from_numpy(normal(1, 1, 300, 16)), np.arange(300)[:, None] - np.arange(300)
+    run = torch.compile(attend, backend="aot_eager", fullgraph=True) if compiled else attend
+    narrow = ops.block_mask(recent, q, q)
+    run(narrow)
+    Options.width = 200
+    with pytest.raises(hd.Error, match="width changed since the block mask was made"):
+        run(narrow)
+    wide = ops.block_mask(recent, q, q)
+    for mask, Options.width in (wide, 200), (narrow, 10):
+        seen = (distance >= 0) & (distance < Options.width)
+        torch.testing.assert_close(run(mask), reference(q, q, q, seen))
+
+
+@pytest.mark.parametrize("part", ["mask", "score"])
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_layers_that_share_a_variable_are_right_or_refused(part, in_graph):
+    def loss(x, own):
+        for width in 10, 200:
+
+            def near(batch, head, query, key, mine=width):
+                return abs(query - key) < (mine if own else width)  # noqa: B023
+
+            def hide(scores, *place, near=near):
+                return hd.where(near(*place), scores, -math.inf)
+
+            given = {"mask": ops.block_mask(near, x, x)} if part == "mask" else {"score": hide}
+            x = ops.flex_attention(x, x, x, **given)
+        return x.sum()
+
+    def gradient(own):
+        if in_graph:
+            return hd.graph(hd.grad(lambda x: loss(x, own)))(q.detach())
+        return torch.autograd.grad(loss(q, own), q)[0]
+
+    q = y = torch.from_numpy(normal(1, 1, 300, 16)).requires_grad_()
+    if not in_graph:
+        with pytest.raises(hd.Error, match="a closure variable changed since"):
+            gradient(own=False)
+    for width in 10, 200:
+        y = reference(y, y, y, abs(np.arange(300)[:, None] - np.arange(300)) < width)
+    expected = torch.autograd.grad(y.sum(), q)[0]
+    # A graph traces each backward pass at once, so there the shared variable does no harm.
+    torch.testing.assert_close(gradient(own=not in_graph), expected, atol=1e-4, rtol=1e-4)

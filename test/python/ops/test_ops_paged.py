@@ -96,6 +96,35 @@ def test_a_mixed_batch(target):
     case.check()
 
 
+@pytest.mark.parametrize("size", [264, pytest.param(512, marks=thorough)])
+def test_the_largest_heads(target, size):
+    Case([70, 9], [1, 9], dtype=bfloat16, page=64, shape=(2, 1, size, size)).check()
+
+
+@pytest.mark.parametrize("backend", ["heddle", pytest.param("inductor", marks=thorough)])
+def test_one_tensor_holds_the_cache_of_compiled_layers(backend):
+    import torch
+
+    def layers(q, k, cache):
+        for keys, values in cache:
+            hd.ops.append_pages(k, 2 * k, keys, values, table, lengths)
+            q = q + hd.ops.paged_attention(q, keys, values, table, lengths)
+        return q
+
+    table, lengths = torch.tensor([[0], [2]]), torch.tensor([1, 1])
+    q, k = (torch.from_numpy(normal(2, 1, 32, seed=seed)) for seed in range(2))
+    cache, expected = torch.zeros(2, 2, 3, 1, 16, 32), torch.zeros(2, 2, 3, 1, 16, 32)
+    out = torch.compile(layers, backend=backend, fullgraph=True)(q, k, cache)
+    expected[:, 0, ::2, :, 0], expected[:, 1, ::2, :, 0] = k, 2 * k
+    torch.testing.assert_close((out, cache), (q + 4 * k, expected))
+
+
+def test_a_ragged_table_is_refused():
+    with pytest.raises(hd.LaunchError, match="the rows of 'table' must be equally long"):
+        case = Case([3, 20])
+        hd.ops.paged_attention(case.q, *case.cache, [[0], [1, 2]], case.lengths)
+
+
 def test_long_contexts_in_4_bits_and_fp8(target):
     types = hd.uint4, hd.float8_e4m3fn
     Case([530, 0, 3], dtype=bfloat16, types=types, page=64, shape=(2, 1, 32, 32)).check()

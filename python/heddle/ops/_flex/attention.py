@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import heddle as hd
 
-from ..._frameworks import is_torch
+from ..._frameworks import is_fake, is_torch
 from ..._tracing import Symbolic
 from .._attention.arguments import Inputs, Options, Outputs
 from .._attention.arrays import EagerLauncher, read_inputs
@@ -17,7 +17,7 @@ from .._attention.tiles import Outline, Tiling, backward_tiling, forward_tiling
 from .._gradients import cotangent, define_rules, saved, wanted
 from .._operands import Operand, finite_number
 from .._tiles import Tile, scheduled, wide
-from . import kernels
+from . import captures, kernels
 from .block_masks import BLOCK, BlockMask, bind, block_mask, read_tensors, require_function
 
 
@@ -130,11 +130,18 @@ def _forward(q: Any, k: Any, v: Any, extras: Extras, settings: Settings) -> Any:
     saved(q=q, k=k, v=v, mask=extras.by_query, **tensors)
     call = _Call(q, k, v, extras, settings)
     outputs = _bases(call.forward(for_backward=True))
-    return outputs[0], ((q, k, v), call.extras, outputs)
+    # What torch.compile traces once serves later steps too, between which a value may change.
+    score = None if is_fake(q) else settings.score
+    trace = score and captures.watch(score, extras.of_score, is_score=True)
+    return outputs[0], ((q, k, v), call.extras, outputs, trace)
 
 
 def _backward(settings: Settings, residuals: Any, dout: Any) -> Any:
-    (q, k, v), extras, outputs = residuals
+    (q, k, v), extras, outputs, trace = residuals
+    if trace and trace.changes:
+        raise hd.LaunchError(
+            f"for 'score', {trace.changes} since the forward pass\n{captures.ADVICE}"
+        )
     call, needs = _Call(q, k, v, extras, settings), [*map(wanted, (q, k, v))]
     return *_bases(call.backward(Outputs(*outputs), cotangent(dout), needs)), None
 

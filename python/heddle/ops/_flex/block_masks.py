@@ -14,6 +14,7 @@ import heddle as hd
 from ..._frameworks import dynamo_library, traced_as
 from .._operands import Operand, require_shape
 from .._tiles import Tile, View
+from .captures import pin, watch
 
 #: The queries and the keys of a block. Every tile of the kernels divides it.
 BLOCK = 128
@@ -134,7 +135,14 @@ def _find_lists(
         x.new((batch, heads, rows, columns), hd.int8).array,
         (not per_batch, not per_head),
     )
-    classify_blocks[rows * columns, heads, batch](kinds, mask, queries, keys, shared)
+    try:
+        classify_blocks[rows * columns, heads, batch](kinds, mask, queries, keys, shared)
+    except hd.CompileError as error:
+        # This raises in turn, unless the function is right when it has both.
+        watch(function, tensors, is_score=False)
+        if any(shared):
+            error.message += "\nif it uses `batch` or `head`, pass per_batch=True or per_head=True"
+        raise
     lists = []
     for by_key, count, others in (False, rows, columns), (True, columns, rows):
         lists.append(x.new((batch, heads, count, 2 + others), hd.int32))
@@ -170,4 +178,6 @@ def block_mask(
     """
     lists = _lists(function, q, k, tensors, per_batch, per_head)
     extents = q.shape[0] if per_batch else None, q.shape[1] if per_head else None
-    return BlockMask(function, tuple(tensors), (*extents, q.shape[2], k.shape[2]), *lists)
+    return BlockMask(
+        pin(function, tensors), tuple(tensors), (*extents, q.shape[2], k.shape[2]), *lists
+    )

@@ -38,7 +38,9 @@ def _plan(q: Operand, keys: Store, values: Store, few: int | None) -> tuple[Tile
     if flip:
         # A product has at least 8 columns. Two small blocks share a processor, so that one
         # streams its pages while the other starts or ends.
-        group, step, warps, stages = max(group, 8 // tokens), min(step, 64), 4, 3 + is_converted
+        group, step, warps = max(group, 8 // tokens), min(step, 64), 4
+        # Larger heads get as many stages as fit.
+        stages = 3 + is_converted if max(sizes) <= 256 else None
     tiles = Tiles(tokens, group, math.gcd(step, page), page, keys.tile, values.tile, flip)
     return tiles, scheduled(kernels.paged_decode if few else kernels.paged_prefill, warps, stages)
 
