@@ -1,3 +1,6 @@
+set(HEDDLE_AMD_TABLES ${PROJECT_SOURCE_DIR}/../shared/amd CACHE STRING
+  "A folder with tables of MFMA layouts. The tests that read it skip if it is absent.")
+
 find_package(GTest REQUIRED)
 include(GoogleTest)
 

@@ -3,11 +3,21 @@
 import importlib
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 import heddle
 
 MODULES = ["heddle", "heddle.ops", "heddle.parallel", "heddle.optim", "heddle.checkpoint"]
+# By the package that defines a name.
+SECTIONS = {
+    "_graph": "Graphs",
+    "_torch": "Graphs",
+    "_tracing": "Graphs",
+    "_distributed": "Ranks",
+    "quantization": "Quantized weights",
+}
+ORDER = ["", "In kernels and graphs", "Launching", *SECTIONS.values(), "Dtypes"]
 
 
 def public_names(module_name: str) -> dict[str, object]:
@@ -31,8 +41,23 @@ def entry(name: str, value: object) -> str:
     return f".. auto{'function' if callable(value) else 'data'}:: {name}"
 
 
+def section_of(name: str, value: object) -> str:
+    """Where a name of `heddle` itself is listed."""
+    if isinstance(value, heddle.DType):
+        return "Dtypes"
+    if name in heddle._language.__all__:
+        return "In kernels and graphs"
+    package = getattr(value, "__module__", "").removeprefix("heddle.").partition(".")[0]
+    return SECTIONS.get(package, "Launching")
+
+
 def pages() -> Iterator[tuple[str, str]]:
     for module in MODULES:
-        names = sorted(public_names(module).items(), key=lambda x: isinstance(x[1], heddle.DType))
-        entries = [module, "=" * len(module), f"\n.. automodule:: {module}\n"]
-        yield f"api/{module}.rst", "\n".join(entries + [entry(*x) + "\n" for x in names])
+        lines = [module, "=" * len(module), f"\n.. automodule:: {module}\n"]
+        sections = defaultdict(list)
+        for name, value in public_names(module).items():
+            title = section_of(name, value) if module == "heddle" else ""
+            sections[title].append(entry(name, value) + "\n")
+        for title in sorted(sections, key=ORDER.index):
+            lines += [title, "-" * len(title), "", *sections[title]]
+        yield f"api/{module}.rst", "\n".join(lines)

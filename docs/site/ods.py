@@ -32,6 +32,10 @@ def generate(source: Path, *flags: str) -> str:
     command = [LLVM / "bin/mlir-tblgen", source, f"-I{LLVM}/include", f"-I{ROOT}/dialects", *flags]
     text = subprocess.check_output(command, encoding="utf-8")
     text = re.sub(r"docs/(\S+\.md)", r"[\1](/\1)", text)
+    text = re.sub(
+        r"(?m)^#### ((?:Attributes|Operands|Results|Parameters|Cases):)$", r"**\1**", text
+    )
+    text = text.replace("<table>", '<table class="docutils">')
     return re.sub(r" \(::heddle::\S+Op\)", "", text)
 
 

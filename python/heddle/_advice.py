@@ -41,6 +41,8 @@ _NAMES = {
     "float8e5": "use hd.float8_e5m2",
     "float8e4b8": "use hd.float8_e4m3fnuz",
     "float8e5b16": "use hd.float8_e5m2fnuz",
+    "softmax": "with e = hd.exp(x - hd.max(x, axis, keepdims=True)), divide e by its sum",
+    "cumprod": "use hd.scan(x, lambda a, b: a * b, axis)",
     "heuristics": "compute the constant in the caller",
     "math": "the math functions are in hd itself, as hd.exp is",
     "multiple_of": "leave it out: the compiler finds alignment from the arguments",

@@ -8,7 +8,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, overload
+from typing import Any, Generic, ParamSpec, TypeVar, cast, overload
 
 from . import _tracing
 from ._determinism import deterministic, is_deterministic
@@ -16,6 +16,8 @@ from ._errors import LaunchError
 from ._frameworks import dynamo_custom_vjp, is_for_jax, is_torch, traced_as
 
 Function = Callable[..., Any]
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def _torch() -> Any:
@@ -78,7 +80,7 @@ def _has_tangent(x: Any) -> bool:
 class _Call:
     """One call that autograd records: what its backward needs of its forward."""
 
-    def __init__(self, function: CustomVjp, args: tuple[Any, ...]) -> None:
+    def __init__(self, function: CustomVjp[..., Any], args: tuple[Any, ...]) -> None:
         self.name = function._name
         self._rules = function._rules
         self._fixed = [args[i] for i in function._nondiff]
@@ -201,10 +203,10 @@ def _node() -> Any:
     return CustomVjp
 
 
-class CustomVjp:
+class CustomVjp(Generic[P, R]):
     """A function that `hd.custom_vjp` has wrapped. Give it its gradient with `defvjp`."""
 
-    def __init__(self, function: Function, nondiff_argnums: Iterable[int]) -> None:
+    def __init__(self, function: Callable[P, R], nondiff_argnums: Iterable[int]) -> None:
         if not callable(function):
             raise LaunchError(f"hd.custom_vjp takes a function, not a {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
@@ -234,7 +236,10 @@ class CustomVjp:
         self._rules = fwd, bwd
 
     @traced_as(dynamo_custom_vjp)
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return cast(R, self._call(args, kwargs))
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if (trace := _tracing.current.get()) is not None:
             return trace.custom_vjp(self, args, kwargs)
         if is_for_jax((args, kwargs)):
@@ -288,9 +293,13 @@ class CustomVjp:
 
 
 @overload
-def custom_vjp(function: Function, nondiff_argnums: Iterable[int] = ()) -> CustomVjp: ...
+def custom_vjp(
+    function: Callable[P, R], nondiff_argnums: Iterable[int] = ()
+) -> CustomVjp[P, R]: ...
 @overload
-def custom_vjp(*, nondiff_argnums: Iterable[int] = ()) -> Callable[[Function], CustomVjp]: ...
+def custom_vjp(
+    *, nondiff_argnums: Iterable[int] = ()
+) -> Callable[[Callable[P, R]], CustomVjp[P, R]]: ...
 def custom_vjp(function: Function | None = None, nondiff_argnums: Iterable[int] = ()) -> Any:
     """Lets PyTorch and `hd.grad` differentiate a function that allocates and launches kernels.
 

@@ -287,7 +287,7 @@ def launch(kernel: Kernel, grid: Any, args: Sequence[Any], kwargs: dict[str, Any
     return call(kernel._dispatcher.name, run, args, kwargs)
 
 
-def custom_vjp(function: CustomVjp, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def custom_vjp(function: CustomVjp[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if function._in_graph is not None:
         return call(function._name, function, args, kwargs)
     if not function._rules:

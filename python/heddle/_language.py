@@ -8,39 +8,24 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+from ._annotations import Const, Tile, View
 from ._dtypes import DType, float32
 from ._errors import CompileError
 from ._frameworks import dynamo_cdiv, is_symbolic, traced_as
 from ._tracing import Symbolic, current
 
 __all__ = [
-    "Const", "abs", "all", "any", "arange", "argmax", "argmin", "argsort", "block_id", "cdiv",
+    "Const", "Tile", "View",
+    "abs", "all", "any", "arange", "argmax", "argmin", "argsort", "block_id", "cdiv",
     "ceil", "concat", "cos", "cumsum", "dot", "erf", "exp", "exp2", "floor", "fma", "full",
     "grid_size", "grid_sync", "isnan", "log", "log2", "max", "maximum", "mean", "min", "minimum",
     "next_power_of_2", "pow", "random", "reduce", "round", "rsqrt", "scan", "sigmoid", "sin",
     "sort", "sqrt", "stack", "sum", "tanh", "topk", "unroll", "value_and_slope", "where", "zeros",
 ]  # fmt: skip
 
-#: A tile, a run-time scalar or a Python number. Only the compiler knows which.
-Tile: TypeAlias = Any
 Axis: TypeAlias = int | Sequence[int] | None
-
-if TYPE_CHECKING:
-    Const: TypeAlias = Any
-else:
-
-    class Const:
-        """Marks a kernel parameter as known at compile time: `BM: hd.Const = 128`.
-
-        Each new value compiles the kernel anew.
-        """
-
-        __module__ = "heddle"
-
-        def __class_getitem__(cls, _: object) -> type:
-            return cls
 
 
 def _in_graph(name: str, *arguments: object) -> Any:

@@ -9,6 +9,7 @@ import pytest
 from repository import ROOT
 
 import heddle as hd
+from heddle._frontend.operators import _VIEW_METHODS
 
 API = runpy.run_path(str(ROOT / "docs/site/api.py"))
 
@@ -57,3 +58,14 @@ def test_every_environment_variable_is_listed():
     read = re.findall(r'(?i:getenv|environ\.get)\("(HEDDLE_\w+)', text)
     page = (ROOT / "docs/formats.md").read_text(encoding="utf-8")
     assert set(read) == set(re.findall(r"^\| `(HEDDLE_\w+)", page, re.MULTILINE))
+
+
+def test_a_views_declared_methods_are_those_that_kernels_have():
+    def parameters(function, skipped):
+        every = [*inspect.signature(function).parameters.values()][skipped:]
+        return [(each.name, each.kind, each.default) for each in every]
+
+    declared = {name: x for name, x in members_of(hd.View) if inspect.isroutine(x)}
+    assert {name: parameters(x, 1) for name, x in declared.items()} == {
+        name: parameters(x, 2) for name, x in _VIEW_METHODS.items()
+    }

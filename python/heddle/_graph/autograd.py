@@ -18,7 +18,7 @@ from .recording import Recording
 Run = Callable[[Sequence[Any], Any], list[Any]]
 
 
-def _named(name: str, function: Run) -> CustomVjp:
+def _named(name: str, function: Run) -> CustomVjp[..., Any]:
     """Of the arguments, and a function that hides from PyTorch the array that results are like."""
 
     def run(arguments: Sequence[Any], like: Callable[[], Any]) -> list[Any]:

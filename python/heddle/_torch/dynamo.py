@@ -208,7 +208,7 @@ class _WithGradient(torch.autograd.Function):
         return None, None, None, *gradients, *[None] * node.others
 
 
-def custom_vjp(function: CustomVjp, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def custom_vjp(function: CustomVjp[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if function._in_graph is not None:
         return library(function, args, kwargs)
     if not torch.is_grad_enabled() or not _is_tracked((args, kwargs)):

@@ -58,7 +58,7 @@ def cotangent(dout: Any) -> Operand:
 
 
 def define_rules(
-    function: CustomVjp, forward: Callable[..., Any], backward: Callable[..., Any]
+    function: CustomVjp[..., Any], forward: Callable[..., Any], backward: Callable[..., Any]
 ) -> None:
     """JAX reaches only what has a form for graphs, so that is given too: the same launches."""
     function.defvjp(forward, backward)

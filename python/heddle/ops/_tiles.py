@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import heddle as hd
+from heddle import Tile as Tile
 
-# These exist only while a kernel is traced, and the compiler checks them then.
+# Unlike `hd.View`, this also admits None, and the host's array in a tuple of arguments.
 View: TypeAlias = Any
-Tile: TypeAlias = Any
 
 
 def matrix(t: View, index: Tile) -> View:

@@ -1,6 +1,6 @@
 """For mypy --strict, which fails on an `assert_type` of Any and on an ignore that is not needed."""
 
-from typing import Any, assert_type
+from typing import assert_type
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from heddle import _native
 
 
 @hd.kernel
-def fill(out: Any, BLOCK: hd.Const = 64) -> None:
+def fill(out: hd.View, BLOCK: hd.Const = 64) -> None:
     out.store(0, hd.zeros(BLOCK, hd.float32))
 
 
@@ -24,3 +24,5 @@ assert_type(_native.version(), str)
 fill.options(warps="four")  # type: ignore[arg-type]
 hd.zeros("four")  # type: ignore[arg-type]
 hd.no_such_name()  # type: ignore[attr-defined]
+hd.ops.softmax(np.ones(4), axs=1)  # type: ignore[call-arg]
+hd.kernel(fill.__wrapped__, require=["vectorized"])

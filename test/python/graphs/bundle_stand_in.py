@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from bundle_support import inputs, saved
-from cuda_stand_in import state
 from launch_support import with_exchange_table
+from mock_cuda import state
 
 import heddle as hd
 

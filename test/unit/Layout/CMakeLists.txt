@@ -11,6 +11,6 @@ heddle_unit_tests(Layout
 target_include_directories(LayoutTests PRIVATE
   ${PROJECT_SOURCE_DIR}/dialects ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(LayoutTests PRIVATE
-  HEDDLE_AMD_TABLES="${PROJECT_SOURCE_DIR}/../shared/amd")
+  HEDDLE_AMD_TABLES="${HEDDLE_AMD_TABLES}")
 target_include_directories(LayoutTests SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_precompile_headers(LayoutTests PRIVATE <llvm/ADT/SmallVectorExtras.h>)

@@ -23,4 +23,4 @@ heddle_unit_tests(Simulator
   WgmmaTest.cpp
   LINK HeddleSimulator ${HEDDLE_FLATBUFFERS})
 target_compile_definitions(SimulatorTests PRIVATE
-  HEDDLE_CAPTURES="${captures}" HEDDLE_AMD_TABLES="${PROJECT_SOURCE_DIR}/../shared/amd")
+  HEDDLE_CAPTURES="${captures}" HEDDLE_AMD_TABLES="${HEDDLE_AMD_TABLES}")

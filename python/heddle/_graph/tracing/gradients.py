@@ -143,7 +143,7 @@ def _pair_up(name: str, given: Any, gradient: Any) -> list[Node | None]:
 
 
 @located
-def custom_vjp(function: CustomVjp, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def custom_vjp(function: CustomVjp[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     trace, name = active(), function._name
     b = trace.builder
     args, kwargs = _lift((args, kwargs))
