@@ -270,7 +270,10 @@ def test_a_tile_too_large_for_the_gpu():
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(hd._language.__all__) - {"Const", "cdiv", "next_power_of_2", "unroll"})
+    "name",
+    sorted(
+        set(hd._language.__all__) - {"Const", "Tile", "View", "cdiv", "next_power_of_2", "unroll"}
+    ),
 )
 def test_a_call_outside_a_kernel(name):
     function = getattr(hd, name)

@@ -70,7 +70,10 @@ def save_until_a_rank_dies(*args):
 
 def kill_during_saves(folder, size, times):
     rng, interrupted, run = random.Random(size), 0, folder / "run"
-    for attempt in range(times):
+    # By chance the first kills may all fall between two saves.
+    for attempt in range(10 * times):
+        if attempt >= times and interrupted:
+            break
         source, sink = os.pipe()
         meeting = folder / f"meeting-{attempt}"
         pids = [
