@@ -1,5 +1,7 @@
 //===- PrefetchGathers.cpp - Read a dot's rows an iteration ahead ---------===//
 
+#include "Registers.h"
+
 #include "heddle/Analysis/BlockKernel.h"
 #include "heddle/Analysis/Indices.h"
 #include "heddle/Support/Emitter.h"
@@ -90,10 +92,7 @@ static void prefetch(scf::ForOp loop, const MemoryUses &memory) {
     if (!dot || !isInLoop(gather) ||
         !getRowFacts(gather.getView(), gather.getIndices()).innerDim)
       continue;
-    Type type = gather.getType();
-    size_t bytes =
-        layout::getLayout(type).liveRegisters(tile::getShape(type)).size() *
-        tile::getElementBytes(type);
+    size_t bytes = countBytesInThread(gather.getType());
     if (bytes > room) {
       explain(gather, "it is not pipelined, as two of its tiles do not fit in "
                       "registers");

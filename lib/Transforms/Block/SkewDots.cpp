@@ -1,5 +1,7 @@
 //===- SkewDots.cpp - Overlap a dot with the next iteration ---------------===//
 
+#include "Registers.h"
+
 #include "heddle/Analysis/BlockKernel.h"
 #include "heddle/Support/ControlFlow.h"
 #include "heddle/Support/Emitter.h"
@@ -94,11 +96,8 @@ static std::optional<DotPair> match(scf::ForOp loop) {
 static int64_t countRegisters(Value value) {
   if (!tile::isTile(value))
     return 0;
-  size_t elements = layout::getLayout(value.getType())
-                        .liveRegisters(tile::getShape(value.getType()))
-                        .size();
   return static_cast<int64_t>(
-      llvm::divideCeil(elements * tile::getElementBytes(value.getType()), 4));
+      llvm::divideCeil(countBytesInThread(value.getType()), 4));
 }
 
 /// Why the loop cannot afford to have both dots in flight, if it cannot.

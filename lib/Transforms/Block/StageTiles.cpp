@@ -1,5 +1,7 @@
 //===- StageTiles.cpp - Send tiles through shared memory ------------------===//
 
+#include "Registers.h"
+
 #include "heddle/Analysis/BlockKernel.h"
 #include "heddle/Analysis/Takes.h"
 #include "heddle/Analysis/Views.h"
@@ -206,11 +208,9 @@ private:
     Layout layout = WarpTiling(*kernel.getInstruction(dot),
                                getLayout(dot.getType()), tile.getDimSize(1))
                         .getLayout(Side::Lhs);
-    if (layout.liveRegisters(tile.getShape()).size() *
-            tile::getElementBytes(tile) <=
-        kMaxKeptBytes)
-      dot.getLhsMutable().assign(block::ReadOp::create(
-          b, layout::withLayout(tile, layout), dot.getLhs()));
+    Type kept = layout::withLayout(tile, layout);
+    if (countBytesInThread(kept) <= kMaxKeptBytes)
+      dot.getLhsMutable().assign(block::ReadOp::create(b, kept, dot.getLhs()));
   }
 
   /// A better layout for a wasteful access, if it is worth a detour.
